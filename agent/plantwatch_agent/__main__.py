@@ -1,0 +1,3 @@
+from plantwatch_agent.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The outside world: broker, disk, systemd and HTTP."""

@@ -1,0 +1,1 @@
+"""Commands that need the agent alone. Each module has `add_arguments` and `run`."""

@@ -1,0 +1,1 @@
+"""The artifact and the scoring maths, shared by agent and trainer."""

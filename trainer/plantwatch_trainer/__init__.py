@@ -1,0 +1,1 @@
+"""Fitting, validation, export and refits."""

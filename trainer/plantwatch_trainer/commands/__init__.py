@@ -1,0 +1,1 @@
+"""Commands that need the trainer. Each module has `add_arguments` and `run`."""
