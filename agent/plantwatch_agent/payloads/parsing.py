@@ -1,0 +1,65 @@
+"""Bounded parsing of bytes that anyone on the broker may have sent."""
+
+import json
+import re
+import reprlib
+from typing import Any
+
+import msgspec
+
+MAX_BYTES = 1 << 20
+MAX_CONTAINERS = 50_000  # an empty JSON object takes twenty times its text in memory
+
+# Strings are matched too, so that a word inside one is passed over.
+_NOT_A_NUMBER = re.compile(
+    r'("(?:[^"\\]++|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b', re.IGNORECASE | re.DOTALL
+)
+_decode_json = msgspec.json.Decoder().decode
+_SHORT = reprlib.Repr()
+_SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 2, 60, 60
+
+
+class BadMessage(ValueError):
+    """A message of which nothing can be used. `cause` is one of a few fixed words, for counters."""
+
+    def __init__(self, cause: str, detail: str) -> None:
+        super().__init__(f"{cause}: {detail}")
+        self.cause = cause
+
+
+def excerpt(value: object) -> str:
+    """A short, escaped quotation that is safe in a log or on a terminal."""
+    return _SHORT.repr(value[:60] if isinstance(value, bytes) else value)[:80]
+
+
+def check_size(payload: bytes) -> None:
+    if not payload:
+        raise BadMessage("empty", "the message has no payload")
+    if len(payload) > MAX_BYTES:
+        raise BadMessage("too large", f"{len(payload):,} bytes; the limit is {MAX_BYTES:,}")
+
+
+def parse_text(payload: bytes) -> str:
+    check_size(payload)
+    try:
+        return payload.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadMessage("not text", f"{excerpt(payload)} is not UTF-8") from None
+
+
+def parse_json(payload: bytes) -> Any:
+    """A JSON document, in which NaN and the infinities read as null or as a non-finite float."""
+    check_size(payload)
+    if len(payload) > MAX_CONTAINERS and sum(map(payload.count, b"[{")) > MAX_CONTAINERS:
+        raise BadMessage("too large", f"more than {MAX_CONTAINERS:,} arrays and objects")
+    try:
+        return _decode_json(payload)
+    except (ValueError, RecursionError):
+        text = parse_text(payload)
+    # Python and C print a missing number as JSON forbids. That must not cost the whole row.
+    try:
+        return json.loads(_NOT_A_NUMBER.sub(lambda match: match[1] or "null", text))
+    except RecursionError:
+        raise BadMessage("too deep", f"{excerpt(payload)} nests too many levels") from None
+    except ValueError:
+        raise BadMessage("not JSON", f"{excerpt(payload)} is cut off or malformed") from None
