@@ -1,0 +1,83 @@
+"""A paho client made from the config: protocol, login and TLS."""
+
+import socket
+import ssl
+
+import paho.mqtt.client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from plantwatch_agent.config import Broker
+from plantwatch_agent.errors import UserError
+
+SESSION_SECONDS = 24 * 3600  # how long an MQTT 5 broker keeps readings for an absent agent
+
+
+class Connector:
+    """Makes and connects clients. It reads the secrets once, so a wrong file shows at once."""
+
+    def __init__(self, broker: Broker) -> None:
+        self.broker = broker
+        self._password = _password(broker)
+        self._tls = _tls_context(broker) if broker.uses_tls else None
+
+    def client(self, client_id: str, *, persistent: bool = False) -> mqtt.Client:
+        """A client that is not connected yet. A persistent one's session outlives it."""
+        v5 = self.broker.protocol == "5"
+        client = mqtt.Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if v5 else not persistent,
+            protocol=mqtt.MQTTv5 if v5 else mqtt.MQTTv311,
+            reconnect_on_failure=False,
+        )
+        if self.broker.username:
+            client.username_pw_set(self.broker.username, self._password)
+        if self._tls:
+            client.tls_set_context(self._tls)
+        return client
+
+    def connect(self, client: mqtt.Client, *, persistent: bool = False) -> None:
+        """Open the socket and send CONNECT. Blocks, and raises OSError with the cause."""
+        host, port = self.broker.address
+        try:
+            if persistent and self.broker.protocol == "5":
+                session = Properties(PacketTypes.CONNECT)
+                session.SessionExpiryInterval = SESSION_SECONDS
+                client.connect(
+                    host, port, self.broker.keepalive, clean_start=False, properties=session
+                )
+            else:
+                client.connect(host, port, self.broker.keepalive)
+        except UnicodeError as error:
+            raise OSError(f"{host!r} is not a valid host name") from error
+        if isinstance(link := client.socket(), socket.socket):
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _password(broker: Broker) -> str | None:
+    if not broker.password_file:
+        return broker.password.get_secret_value() if broker.password else None
+    try:
+        return broker.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except OSError as error:
+        raise UserError(f"broker.password_file {broker.password_file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"broker.password_file {broker.password_file} is not UTF-8") from None
+
+
+def _tls_context(broker: Broker) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=broker.ca_file)
+    except OSError as error:
+        raise UserError(f"broker.ca_file {broker.ca_file}: {error.strerror}") from None
+    try:
+        if broker.cert_file:  # the empty password keeps OpenSSL from prompting for one
+            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
+    except OSError as error:
+        raise UserError(
+            f"broker.cert_file {broker.cert_file} and key_file must be a PEM certificate and "
+            f"its unencrypted key: {error.strerror}"
+        ) from None
+    return context

@@ -1,0 +1,199 @@
+"""Every key of the config. docs/config.md explains them."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.payloads.source import Source
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return (folder / path.expanduser()).absolute()
+
+
+def _credential(path: Path, info: ValidationInfo) -> Path:
+    """systemd's `LoadCredential` puts secrets in a folder that is known only at run time."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if folder and (Path(folder) / path).exists():
+        return Path(folder) / path
+    return _beside_config(path, info)
+
+
+def _topic_level(name: str) -> str:
+    if name[0] in "_$. " or not name.isprintable() or set(name) & set("/\\+#"):
+        raise ValueError(
+            "names a topic level and a folder, so it cannot hold / \\ + # or start with _ $ or ."
+        )
+    return name
+
+
+FilePath: TypeAlias = Annotated[Path, AfterValidator(_beside_config)]
+SecretPath: TypeAlias = Annotated[Path, AfterValidator(_credential)]
+Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_topic_level)]
+Seconds: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Delay: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Port: TypeAlias = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Broker(Section):
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Port | None = None  # 1883, or 8883 with TLS
+    protocol: Annotated[Literal["3.1.1", "5"], BeforeValidator(str)] = "3.1.1"
+    keepalive: Annotated[int, Field(ge=1, le=65535)] = 30
+    client_id: Name | None = None  # by default, made from the device and its state folder
+    username: str | None = None
+    password: SecretStr | None = None
+    password_file: SecretPath | None = None
+    tls: bool | None = None  # by default, on with port 8883 or any certificate file
+    ca_file: SecretPath | None = None  # by default, the system's certificates
+    cert_file: SecretPath | None = None
+    key_file: SecretPath | None = None
+
+    @property
+    def uses_tls(self) -> bool:
+        implied = bool(self.ca_file or self.cert_file) or self.port == 8883
+        return implied if self.tls is None else self.tls
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (8883 if self.uses_tls else 1883)
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if set(self.host) & set("/@ "):
+            raise ValueError('host is a name or address alone, such as "broker.plant.example"')
+        if self.password and self.password_file:
+            raise ValueError("give password or password_file, not both")
+        if (self.password or self.password_file) and not self.username:
+            raise ValueError("a password needs a username")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if self.tls is False and (self.ca_file or self.cert_file):
+            raise ValueError("tls is false, so the certificate files would not be used")
+        return self
+
+
+class Alarms(Section):
+    """Overrides for the process alarm; by default the model's own apply."""
+
+    on_delay: Delay | None = None
+    off_delay: Delay | None = None
+    deadband: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+
+class Running(Section):
+    """The signal that says whether the equipment runs."""
+
+    sensor: Annotated[str, Field(min_length=1)]
+    above: FiniteFloat = 0.5
+    settle: Delay = 0.0  # seconds after a start during which alarms stay suppressed
+
+
+class Spec(Section):
+    """A target's specification limits."""
+
+    low: FiniteFloat | None = None
+    high: FiniteFloat | None = None
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.low is None and self.high is None:
+            raise ValueError("needs low, high or both")
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g})")
+        return self
+
+
+class Refit(Section):
+    enabled: bool = True
+
+
+class Asset(Source):
+    """One piece of equipment. It takes a source's keys itself, or a list of sources, or both."""
+
+    name: Name
+    model: FilePath | None = None  # without one, the asset is only recorded
+    sensors: tuple[str, ...] = ()  # what to record while there is no model; by default all heard
+    period: Seconds | None = None  # by default the model's
+    source: tuple[Source, ...] = ()
+    stale_after: Seconds | dict[str, Seconds] = {}
+    publish_every: Annotated[int, Field(ge=1)] = 1
+    alarms: Alarms = Alarms()
+    running: Running | None = None
+    spec: dict[str, Spec] = {}
+    refit: Refit = Refit()
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self, *self.source) if self.topic else self.source
+
+    @model_validator(mode="after")
+    def _has_topics(self) -> Self:
+        if not self.sources or not all(source.topic for source in self.sources):
+            raise ValueError('needs a topic, such as topic = "plant/reactor"')
+        if not self.topic and (stray := self.model_fields_set & set(Source.model_fields)):
+            raise ValueError(f"{min(stray)} belongs beside a topic: move it to [[asset.source]]")
+        return self
+
+
+class History(Section):
+    max_mb: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 1024  # for all assets together
+
+
+class Commands(Section):
+    mqtt: bool = False
+
+
+class Http(Section):
+    port: Port | None = None  # the page is off without one
+    host: str = "127.0.0.1"
+
+
+class HomeAssistant(Section):
+    discovery: bool = False
+    prefix: Name = "homeassistant"
+
+
+class Config(Section):
+    state_dir: FilePath = Field(Path("state"), validate_default=True)
+    broker: Broker = Broker()
+    asset: Annotated[tuple[Asset, ...], Field(min_length=1)]
+    history: History = History()
+    commands: Commands = Commands()
+    http: Http = Http()
+    home_assistant: HomeAssistant = HomeAssistant()
+
+    @field_validator("asset")
+    @classmethod
+    def _names_differ(cls, assets: tuple[Asset, ...]) -> tuple[Asset, ...]:
+        names = [asset.name for asset in assets]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two assets are named {twice[0]!r}")
+        return assets
+
+    def pick(self, name: str | None) -> Asset:
+        """The asset that a command means. With only one, it need not be named."""
+        found = [asset for asset in self.asset if name in (None, asset.name)]
+        if len(found) != 1:
+            problem = f"there is no asset {name!r}" if name else "name an asset with --asset"
+            raise UserError(f"{problem}; the config has {', '.join(a.name for a in self.asset)}")
+        return found[0]

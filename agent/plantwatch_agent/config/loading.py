@@ -1,0 +1,98 @@
+"""Reading a config: the TOML file, with the environment laid over it."""
+
+import argparse
+import os
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from plantwatch_agent.config.keys import Config
+from plantwatch_agent.errors import UserError
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+PREFIX = "PLANTWATCH_"
+INSTALLED = Path("/etc/plantwatch/plantwatch.toml")
+
+
+class _Environment(BaseSettings):
+    """The sections as plain text. `Config` validates them once they are merged with the file."""
+
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
+
+    state_dir: str
+    broker: dict[str, str]
+    asset: dict[str, Any]
+    history: dict[str, str]
+    commands: dict[str, str]
+    http: dict[str, str]
+    home_assistant: dict[str, str]
+
+
+def add_config_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, default=INSTALLED, metavar="FILE", help=f"default: {INSTALLED}"
+    )
+
+
+def load_config(path: Path) -> Config:
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"cannot read the config {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+    try:
+        return Config.model_validate(
+            _overlay(keys, _environment()), context={"folder": path.parent}
+        )
+    except ValidationError as error:
+        # An invalid asset also leaves the list of assets too short, which is no news.
+        details = [d for d in error.errors() if d["type"] != "too_short"] or error.errors()
+        raise UserError(f"{path}: {'; '.join(map(_explain, details[:5]))}") from None
+
+
+def _environment() -> dict[str, Any]:
+    for name in os.environ:
+        section = name.removeprefix(PREFIX).split("__")[0].lower()
+        if name.startswith(PREFIX) and section not in Config.model_fields:
+            raise UserError(f"{name} is not a config key; write {PREFIX}SECTION__KEY")
+    try:
+        return EnvSettingsSource(_Environment)()
+    except SettingsError as error:
+        raise UserError(f"{PREFIX} variables: {error}") from None
+
+
+def _overlay(base: Any, over: Any) -> Any:
+    """Merge tables by key. In a list of tables, a position picks one and a key means all."""
+    if not isinstance(over, dict):
+        return over
+    if isinstance(base, list) or (base is None and "0" in over):
+        items = dict(enumerate(base or []))
+        shared = {key: value for key, value in over.items() if not key.isdecimal()}
+        picked = {int(key): value for key, value in over.items() if key.isdecimal()}
+        return [
+            _overlay(_overlay(items.get(position), shared), picked.get(position, {}))
+            for position in sorted(items | picked)
+        ]
+    table = base if isinstance(base, dict) else {}
+    return table | {key: _overlay(table.get(key), value) for key, value in over.items()}
+
+
+def _explain(detail: "ErrorDetails") -> str:
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
+    key, seen = key.lstrip("."), detail["input"]
+    if key == "asset" and detail["type"] != "value_error":
+        return "needs at least one [[asset]] section, in double brackets"
+    if detail["type"] == "extra_forbidden":  # its value may be a password under a mistyped key
+        return f"{key} is not a known key"
+    if detail["type"] == "missing":
+        return f"{key} is required"
+    shown = f" = {seen!r}" if isinstance(seen, str | int | float) and "password" not in key else ""
+    return f"{key}{shown}: {detail['msg'].removeprefix('Value error, ')}"

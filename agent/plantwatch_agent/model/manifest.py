@@ -1,0 +1,64 @@
+"""A model: what the artifact holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from plantwatch_agent.model.monitor import Monitor
+from plantwatch_agent.model.monitor_summary import MonitorSummary
+from plantwatch_agent.model.soft import SoftSensor
+from plantwatch_agent.model.soft_summary import SoftSummary
+
+
+@dataclass(frozen=True)
+class Delays:
+    """When exceedances become an alarm, in consecutive rows."""
+
+    on_rows: int
+    off_rows: int
+    deadband: float  # the alarm clears only below an index of 1 - deadband
+    urgent_rows: int  # this many rows above `urgent_index` raise it without the on-delay
+    urgent_index: float
+
+
+@dataclass(frozen=True)
+class DataFile:
+    name: str
+    sha256: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the training rows came from."""
+
+    files: tuple[DataFile, ...]  # none for a refit or a fit from arrays
+    rows: int
+    first: str | None  # ISO 8601
+    last: str | None
+    notes: tuple[str, ...]  # how the data was read, and what was left out before fitting
+    software: str
+
+
+@dataclass(frozen=True)
+class Validation:
+    monitor: MonitorSummary
+    rows_between_false_alarms: float
+    soft: tuple[SoftSummary, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    version: int  # grows by one with each accepted refit
+    sensors: tuple[str, ...]
+    period: float | None  # seconds between rows; None if the training data had no time
+    hold: tuple[float, ...]  # for each sensor, how many periods a reading stands without the next
+    monitor: Monitor
+    delays: Delays
+    soft: tuple[SoftSensor, ...]
+    settings: dict[str, Any]  # as asked for; what was then chosen is in `validation`
+    origin: Origin
+    validation: Validation
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(sensor.target for sensor in self.soft)

@@ -1,0 +1,1 @@
+"""What the tests and benchmarks share: brokers, agents and made-up plants."""

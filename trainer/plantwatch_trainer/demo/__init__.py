@@ -1,0 +1,1 @@
+"""A simulated plant, a broker and the real agent, with nothing to set up."""
