@@ -1,16 +1,28 @@
 """A source's messages as samples of an asset's sensors."""
 
-import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
-from plantwatch_agent.core.readings import BAD, Sample
+from plantwatch_agent.core.readings import Sample
 from plantwatch_agent.payloads.documents import DocumentReader
+from plantwatch_agent.payloads.influx import parse_lines
 from plantwatch_agent.payloads.parsing import BadMessage
-from plantwatch_agent.payloads.readers import Reader, Reading
+from plantwatch_agent.payloads.readers import Reader
+from plantwatch_agent.payloads.shortcuts import Decode, with_shortcut
 from plantwatch_agent.payloads.source import Source
+from plantwatch_agent.payloads.targets import Targets, in_units, oldest_first, sensors_by_field
 
 __all__ = ["BadMessage", "Decoder", "Reading", "make_decoder"]
+
+
+class Reading(NamedTuple):
+    """One named value in a message."""
+
+    name: str
+    value: float  # finite or BAD
+    time: float | None  # the payload's own time in epoch seconds; None for arrival time
 
 
 def make_decoder(source: Source, names: Sequence[str]) -> "Decoder":
@@ -19,48 +31,54 @@ def make_decoder(source: Source, names: Sequence[str]) -> "Decoder":
 
 
 class Decoder:
+    """Give each message to `decode` or to `readings`, not to both: a format may have state."""
+
+    filters: Sequence[str]  # the MQTT subscriptions whose messages it wants
+    columns: tuple[int, ...] | None  # those that it is known to feed; None if it could feed any
+    on_change: bool  # silence means unchanged
+    problems: Counter[str]  # trouble that does not reject a message
+    decode: Decode  # (topic, payload) to samples, oldest first; raises only BadMessage
+
     def __init__(self, source: Source, names: Sequence[str]) -> None:
         self._source = source
-        self._columns = {name: column for column, name in enumerate(names)}
-        # A mapped sensor comes last, and so takes its field from a sensor of that name.
-        sensors = sorted(names or source.only or source.map, key=source.map.__contains__)
-        self._sensors = {
-            source.field_of(name): name for name in sensors if name in (source.only or [name])
-        }
-        self._scalings = {name: source.scaling_of(name) for name in sensors}
-        self.problems: Counter[str] = Counter()  # trouble that does not reject a message
-        fields = self._sensors.keys() if names or source.only else None
-        self._reader = _make_reader(source, fields, self.problems)
-        self.filters = self._reader.filters
-        # The columns that this source feeds, or None if it could feed any.
-        self.columns = (
-            tuple(column for column, name in enumerate(names) if name in source.only)
-            if source.only
-            else None
-        )
+        self._targets = Targets(source, names)
+        self._sensors = sensors_by_field(source, names or source.only or list(source.map))
+        self._listing = not (names or source.only)
+        self.problems = Counter()
+        self.columns = self._targets.columns if source.only else None
         self.on_change = source.sends_on_change
+        self.decode = self.decode_any_shape
 
-    def decode(self, topic: str, payload: bytes) -> Sequence[Sample]:
-        """The message's samples, oldest first. Raises BadMessage, and nothing else."""
-        instants: dict[float | None, dict[int, float]] = {}
-        for name, value, time in self.readings(topic, payload):
-            if name in self._columns:
-                instants.setdefault(time, {})[self._columns[name]] = value
-        samples = []
-        for time in sorted(instants, key=lambda time: math.inf if time is None else time):
-            columns, values = zip(*sorted(instants[time].items()), strict=True)
-            samples.append(Sample(time, columns, values))
-        return samples
+        self._reader: Reader
+        fields = None if self._listing else self._sensors.keys()
+        if source.payload_format == "sparkplug":
+            # Only those who use protobuf pay for loading it.
+            from plantwatch_agent.payloads.sparkplug import SparkplugReader
+
+            self._reader = SparkplugReader(source, fields, self.problems)
+        elif source.payload_format == "influx":
+            parse = partial(parse_lines, problems=self.problems)
+            self._reader = DocumentReader(source, fields, self.problems, parse)
+        else:
+            self._reader = reader = DocumentReader(source, fields, self.problems)
+            if self._targets.columns:
+                self.decode = with_shortcut(source, self._targets, reader.stamps, self.decode)
+        self.filters = tuple(self._reader.filters)
+
+    def decode_any_shape(self, topic: str, payload: bytes) -> Sequence[Sample]:
+        """What `decode` gives, without its shortcuts."""
+        return self._targets.samples(self._reader.read(topic, payload))
 
     def readings(self, topic: str, payload: bytes) -> list[Reading]:
-        """The message's readings, under the sensors' names and in their units."""
+        """The message's readings, oldest first, under the sensors' names and in their units."""
+        instants = self._reader.read(topic, payload)
         found = []
-        default = self._source.scale, self._source.offset
-        for field, sent, time in self._reader.read(topic, payload):
-            name = self._sensors.get(field, field)
-            scale, offset = self._scalings.get(name, default)
-            value = sent * scale + offset
-            found.append(Reading(name, value if math.isfinite(value) else BAD, time))
+        for time in oldest_first(instants):
+            for field, sent in instants[time].items():
+                if field in self._sensors or (self._listing and field not in self._source.map):
+                    name = self._sensors.get(field, field)
+                    value = in_units(sent, *self._source.scaling_of(name))
+                    found.append(Reading(name, value, time))
         return found
 
     def reset(self) -> None:
@@ -75,7 +93,3 @@ class Decoder:
     def note(self) -> str | None:
         """Why the source gives no readings, where that is known."""
         return self._reader.note()
-
-
-def _make_reader(source: Source, fields: Collection[str] | None, problems: Counter[str]) -> Reader:
-    return DocumentReader(source, fields, problems)

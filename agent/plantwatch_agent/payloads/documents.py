@@ -5,26 +5,25 @@ dots: first the topic's `{sensor}` part, then the record's id, then the keys of 
 Time, quality and `where` paths are looked up from the reading outwards to the whole message.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from plantwatch_agent.core.readings import BAD
 from plantwatch_agent.payloads.parsing import BadMessage, excerpt, parse_json, parse_text
-from plantwatch_agent.payloads.readers import Reader, Reading, spelling
+from plantwatch_agent.payloads.paths import MISSING, Scopes, find, nearest, stems
+from plantwatch_agent.payloads.readers import MAX_DEPTH, MAX_NAME, Instants, Reader, spelling
 from plantwatch_agent.payloads.source import Scalar, Source
-from plantwatch_agent.payloads.times import parse_time
+from plantwatch_agent.payloads.times import Stamps
 from plantwatch_agent.payloads.topics import PLACEHOLDER, TopicNames, filter_for, topic_for
 from plantwatch_agent.payloads.values import to_number
 
-MAX_DEPTH = 16
-MAX_NAME = 256  # characters, for names that are not known in advance
-MAX_READINGS = 60_000
-MAX_BARE_TEXT = 64
+VALUE_KEYS = ("value", "Value")  # where an object keeps its value, unless the source says
+BARE_NAME = "value"  # of a bare value on a topic that does not name it
 
-Scopes: TypeAlias = tuple[Any, ...]  # the objects around a value, innermost first
-
-_MISSING = object()
+_MAX_BARE_TEXT = 64
+_CONTAINERS = (dict, list)
 
 
 def parse_value(payload: bytes) -> Any:
@@ -35,39 +34,19 @@ def parse_value(payload: bytes) -> Any:
         if error.cause != "not JSON":
             raise
         text = parse_text(payload).strip("\0 \t\r\n")
-        if not 0 < len(text) <= MAX_BARE_TEXT or text[0] in '{["' or not text.isprintable():
+        if not 0 < len(text) <= _MAX_BARE_TEXT or text[0] in '{["' or not text.isprintable():
             raise
         return text
 
 
-def find(node: Any, path: str) -> Any:
-    """The value at a dotted path, whose keys may hold dots themselves; else `_MISSING`."""
-    if isinstance(node, list):
-        key, dot, rest = path.partition(".")
-        if not key.isdecimal() or int(key) >= len(node):
-            return _MISSING
-        return find(node[int(key)], rest) if dot else node[int(key)]
-    if not isinstance(node, dict):
-        return _MISSING
-    if path in node:
-        return node[path]
-    at = -1
-    while (at := path.find(".", at + 1)) >= 0:
-        if (found := find(node.get(path[:at]), path[at + 1 :])) is not _MISSING:
-            return found
-    return _MISSING
-
-
-def _nearest(scopes: Scopes, path: str) -> Any:
-    for scope in scopes:
-        if (found := find(scope, path)) is not _MISSING:
-            return found
-    return _MISSING
-
-
-def _stems(field: str) -> Iterator[str]:
-    """The names of the objects in which a field may lie: a and a.b, for a.b.c."""
-    return (field[:at] for at, character in enumerate(field) if character == ".")
+def _plain_numbers(node: dict[str, Any]) -> dict[str, Any]:
+    """The object itself if it holds only finite numbers; else its finite floats."""
+    try:
+        if math.isfinite(sum(node.values(), 0.0)):
+            return node
+    except (TypeError, OverflowError):
+        pass
+    return {key: x for key, x in node.items() if type(x) is float and math.isfinite(x)}
 
 
 class DocumentReader(Reader):
@@ -80,130 +59,158 @@ class DocumentReader(Reader):
     ) -> None:
         """`fields` are the names wanted; None for all."""
         self._source = source
+        self._problems = problems
         self._parse = parse
-        self._fields = None if fields is None else frozenset(fields)
-        self._stems = frozenset(stem for field in fields or () for stem in _stems(field))
-        self._topic = TopicNames(source.topic) if PLACEHOLDER in source.topic else None
+        self._listing = fields is None
+        self._fields = frozenset(fields or ())
+        self._stems = frozenset(stem for field in self._fields for stem in stems(field))
+        self._names = self._fields | self._stems
         self._value_field = source.value_field or ("fields" if source.format == "influx" else None)
         self._where = [(path, spelling(value)) for path, value in source.where.items()]
         self._good = frozenset(map(spelling, source.good_quality))
         self._labels = {source.time_field, source.id_field, source.quality_field, *source.where}
-        self._zone = source.zone
-        self._stamp: object = _MISSING  # the last time read, as sent and in seconds
-        self._seconds = 0.0
-        filters = [filter_for(source.topic, fields or ())]
-        if fields and filters == ["#"] and self._topic:  # spare the agent the whole broker
-            filters = sorted(topic_for(source.topic, name) for name in {*fields, *self._stems})
-        super().__init__(filters, problems)
+        self.stamps = Stamps(source.zone)
+        self._topic = TopicNames(source.topic) if PLACEHOLDER in source.topic else None
+        self.filters = [filter_for(source.topic, self._fields)]
+        if fields and self.filters == ["#"] and self._topic:  # spare us the whole broker
+            self.filters = sorted(topic_for(source.topic, name) for name in self._names if name)
+        self._found: Instants = {}  # of the message being read
+        self._untimed: BadMessage | None = None
 
-    def read(self, topic: str, payload: bytes) -> list[Reading]:
+    def read(self, topic: str, payload: bytes) -> Instants:
         prefix = self._topic.name_in(topic) if self._topic else ""
         if prefix is None or (prefix and not self._wanted(prefix)):
-            self.problems["unknown topic"] += 1
-            return []
+            self._problems["unknown topic"] += 1
+            return {}
         document = self._parse(payload)
-        if not prefix and not isinstance(document, dict | list):
-            if not self._wanted("value"):
-                raise BadMessage("wrong shape", f"{excerpt(payload)} is not a JSON object")
-            prefix = "value"
-        found: list[Reading] = []
-        for scopes in self._records(document):
-            if (name := self._name(prefix, scopes)) is not None:
-                self._read_record(name, scopes, found)
+        found = self._found = {}
+        self._untimed = None
+        if isinstance(document, list) and (not document or isinstance(document[0], dict)):
+            for message in document:
+                self._read_message(prefix, message)
+        elif prefix or isinstance(document, dict):
+            self._read_message(prefix, document)
+        elif isinstance(document, list) and (self._listing or any(map(str.isdecimal, self._names))):
+            self._walk_keys("", document, (document,))
+        elif self._wanted(BARE_NAME):
+            self._walk(BARE_NAME, document, ())
+        else:
+            raise BadMessage("wrong shape", f"{excerpt(payload)} is not a JSON object")
+        if self._untimed and not found:
+            raise self._untimed
+        if self._untimed:
+            self._problems[self._untimed.cause] += 1
         return found
 
     def _wanted(self, name: str) -> bool:
-        if self._fields is None:
-            return len(name) <= MAX_NAME
-        return name in self._fields or name in self._stems
+        return len(name) <= MAX_NAME if self._listing else name in self._names
 
-    def _records(self, document: Any) -> Iterator[Scopes]:
+    def _read_message(self, prefix: str, message: Any) -> None:
+        for scopes in self._records(message):
+            if (name := self._name(prefix, scopes)) is None:
+                continue
+            if name:
+                self._walk(name, scopes[0], scopes[1:])
+                continue
+            if self._value_field:
+                scopes = (find(scopes[0], self._value_field), *scopes)
+            if isinstance(scopes[0], _CONTAINERS):
+                self._walk_keys("", scopes[0], scopes)
+
+    def _records(self, message: Any) -> Iterator[Scopes]:
         path = self._source.records
-        for message in document if isinstance(document, list) else (document,):
-            if path is None or (held := find(message, path)) is _MISSING:
-                yield (message,)  # a sender may batch only when it has several records
-            else:
-                for record in held if isinstance(held, list) else (held,):
-                    yield record, message
+        if path is None or (held := find(message, path)) is MISSING:
+            yield (message,)  # a sender may batch only when it has several records
+        else:
+            for record in held if isinstance(held, list) else (held,):
+                yield record, message
 
     def _name(self, prefix: str, scopes: Scopes) -> str | None:
         """The record's name, or None if it is not for this source."""
         for path, wanted in self._where:
-            value = _nearest(scopes, path)
+            value = nearest(scopes, path)
             if not isinstance(value, Scalar) or spelling(value) != wanted:
                 return None
         if self._source.id_field is None:
             return prefix
-        label = _nearest(scopes, self._source.id_field)
+        label = nearest(scopes, self._source.id_field)
         if not isinstance(label, Scalar):
             return None
         name = f"{prefix}.{spelling(label)}" if prefix else spelling(label)
-        return name if self._wanted(name) else None
+        return name if name and self._wanted(name) else None
 
-    def _read_record(self, name: str, scopes: Scopes, found: list[Reading]) -> None:
-        record = scopes[0]
-        if name:
-            self._walk(name, record, scopes[1:], found)
-            return
-        values = find(record, self._value_field) if self._value_field else record
-        if isinstance(values, dict):
-            self._walk_keys("", values, scopes if values is record else (values, *scopes), found)
-
-    def _walk(self, name: str, node: Any, scopes: Scopes, found: list[Reading]) -> None:
-        if not isinstance(node, dict | list):
-            if self._fields is None or name in self._fields:
-                self._add(name, node, scopes, found)
+    def _walk(self, name: str, node: Any, scopes: Scopes) -> None:
+        if not isinstance(node, _CONTAINERS):
+            self._add(name, node, scopes)
             return
         if len(scopes) > MAX_DEPTH:
             raise BadMessage("too deep", f"{excerpt(name)} nests over {MAX_DEPTH} levels")
         scopes = (node, *scopes)
         inner = self._value_in(node)
-        if inner is not _MISSING:
-            self._walk(name, inner, scopes, found)
-        elif self._fields is None or name in self._stems:
-            self._walk_keys(name + ".", node, scopes, found)
-        else:  # a sensor's object without its value, as OPC UA sends with a bad status
-            self._add(name, None, scopes, found)
+        if inner is not MISSING:
+            self._walk(name, inner, scopes)
+        elif name in self._fields:  # as OPC UA sends a bad status
+            self._add(name, None, scopes)
+        if name in self._stems or (self._listing and inner is MISSING):
+            self._walk_keys(name + ".", node, scopes)
 
     def _value_in(self, node: Any) -> Any:
-        if self._value_field and (value := find(node, self._value_field)) is not _MISSING:
+        if self._value_field and (value := find(node, self._value_field)) is not MISSING:
             return value
         if isinstance(node, dict):
-            return node.get("value", node.get("Value", _MISSING))
-        return _MISSING
+            for key in VALUE_KEYS:
+                if key in node:
+                    return node[key]
+        return MISSING
 
-    def _walk_keys(self, stem: str, node: Any, scopes: Scopes, found: list[Reading]) -> None:
+    def _walk_keys(self, stem: str, node: Any, scopes: Scopes) -> None:
+        if isinstance(node, dict) and not self._listing and self._is_good(scopes):
+            # One time and one quality serve an object's plain numbers, so take them together.
+            plain = _plain_numbers(node)
+            named = {stem + key: value for key, value in plain.items()} if stem else plain
+            if not self._fields.isdisjoint(named):
+                self._instant(scopes).update(named)
+            if plain is node:
+                return
+            node = {key: child for key, child in node.items() if key not in plain}
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
             name = f"{stem}{key}"
-            if self._wanted(name) and (self._fields or not {key, name} & self._labels):
-                self._walk(name, child, scopes, found)
+            if self._wanted(name) and not (self._listing and {key, name} & self._labels):
+                self._walk(name, child, scopes)
 
-    def _add(self, name: str, value: object, scopes: Scopes, found: list[Reading]) -> None:
-        if len(found) >= MAX_READINGS:
-            raise BadMessage("too large", f"more than {MAX_READINGS:,} readings")
-        time = self._time(scopes)
+    def _add(self, name: str, value: object, scopes: Scopes) -> None:
+        number = to_number(value)
+        if self._listing:
+            if number == BAD and isinstance(value, str):  # a label, such as a unit
+                return
+        elif name not in self._fields:
+            return
         if not self._is_good(scopes):
-            self.problems["bad quality"] += 1
-            number = BAD
-        elif (number := to_number(value)) == BAD:
-            self.problems["bad value"] += 1
-        found.append(Reading(name, number, time))
+            self._problems["bad quality"] += 1
+            self._instant(scopes, needs_time=False)[name] = BAD
+            return
+        if number == BAD:
+            self._problems["bad value"] += 1
+        self._instant(scopes)[name] = number
 
     def _is_good(self, scopes: Scopes) -> bool:
         if self._source.quality_field is None:
             return True
-        quality = _nearest(scopes, self._source.quality_field)
-        if quality is _MISSING:  # OPC UA leaves a good status out
+        quality = nearest(scopes, self._source.quality_field)
+        if quality is MISSING:  # OPC UA leaves a good status out
             return True
         return isinstance(quality, Scalar) and spelling(quality) in self._good
 
-    def _time(self, scopes: Scopes) -> float | None:
-        if (path := self._source.time_field) is None:
-            return None
-        stamp = _nearest(scopes, path)
-        if stamp is _MISSING:
-            raise BadMessage("no time", f"the message has no time_field {path!r}")
-        if stamp is not self._stamp:
-            self._seconds = parse_time(stamp, self._zone, near=self._seconds)
-            self._stamp = stamp
-        return self._seconds
+    def _instant(self, scopes: Scopes, needs_time: bool = True) -> dict[str, float]:
+        """Where the readings of these scopes go: nowhere, if they lack the time they need."""
+        time = None
+        if (path := self._source.time_field) is not None:
+            try:
+                if (stamp := nearest(scopes, path)) is MISSING:
+                    raise BadMessage("no time", f"the message has no time_field {path!r}")
+                time = self.stamps.seconds(stamp)
+            except BadMessage as error:
+                if needs_time:
+                    self._untimed = error.with_traceback(None)
+                    return {}
+        return self._found.setdefault(time, {})

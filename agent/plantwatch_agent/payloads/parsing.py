@@ -8,12 +8,11 @@ from typing import Any
 import msgspec
 
 MAX_BYTES = 1 << 20
-MAX_CONTAINERS = 50_000  # an empty JSON object takes twenty times its text in memory
+# Parsed, a small object or value takes twenty times its text in memory: bound their number too.
+MAX_CONTAINERS = 30_000
+MAX_VALUES = 100_000
 
-# Strings are matched too, so that a word inside one is passed over.
-_NOT_A_NUMBER = re.compile(
-    r'("(?:[^"\\]++|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b', re.IGNORECASE | re.DOTALL
-)
+_NOT_A_NUMBER = re.compile(r"(?<=[:,\[])\s*+[-+]?(?i:nan|inf|infinity)(?=\s*+[,\]}])")
 _decode_json = msgspec.json.Decoder().decode
 _SHORT = reprlib.Repr()
 _SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 2, 60, 60
@@ -39,6 +38,19 @@ def check_size(payload: bytes) -> None:
         raise BadMessage("too large", f"{len(payload):,} bytes; the limit is {MAX_BYTES:,}")
 
 
+def check_count(payload: bytes, marks: bytes, limit: int, what: str) -> None:
+    """Refuse, before it is parsed, a payload with too many of the bytes that mark a new item."""
+    if len(payload) > limit and sum(map(payload.count, marks)) > limit:
+        raise BadMessage("too large", f"more than {limit:,} {what}")
+
+
+def check_json_size(payload: bytes) -> None:
+    check_size(payload)
+    if len(payload) > MAX_CONTAINERS:
+        check_count(payload, b"[{", MAX_CONTAINERS, "arrays and objects")
+        check_count(payload, b",", MAX_VALUES, "values")
+
+
 def parse_text(payload: bytes) -> str:
     check_size(payload)
     try:
@@ -49,16 +61,14 @@ def parse_text(payload: bytes) -> str:
 
 def parse_json(payload: bytes) -> Any:
     """A JSON document, in which NaN and the infinities read as null or as a non-finite float."""
-    check_size(payload)
-    if len(payload) > MAX_CONTAINERS and sum(map(payload.count, b"[{")) > MAX_CONTAINERS:
-        raise BadMessage("too large", f"more than {MAX_CONTAINERS:,} arrays and objects")
+    check_json_size(payload)
     try:
         return _decode_json(payload)
     except (ValueError, RecursionError):
         text = parse_text(payload)
     # Python and C print a missing number as JSON forbids. That must not cost the whole row.
     try:
-        return json.loads(_NOT_A_NUMBER.sub(lambda match: match[1] or "null", text))
+        return json.loads(_NOT_A_NUMBER.sub("null", text))
     except RecursionError:
         raise BadMessage("too deep", f"{excerpt(payload)} nests too many levels") from None
     except ValueError:

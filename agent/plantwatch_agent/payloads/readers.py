@@ -1,31 +1,27 @@
 """What each payload format provides."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TypeAlias
 
 from plantwatch_agent.payloads.source import Scalar
 
+MAX_NAME = 256  # characters, for names that are not known in advance
+MAX_DEPTH = 16  # levels of nested objects or templates that are followed
 
-class Reading(NamedTuple):
-    """One named value in a message."""
-
-    name: str
-    value: float  # finite or BAD
-    time: float | None  # the payload's own time in epoch seconds; None for arrival time
+# Values, finite or BAD, by time and then by the name that the source gives them. The time is in
+# epoch seconds, or None for arrival time. Names that nobody asked for may be among them.
+Instants: TypeAlias = dict[float | None, dict[str, float]]
 
 
 class Reader:
-    """Finds the readings in one format's messages, under the names that the source gives them."""
+    """Finds the readings in one format's messages."""
 
-    def __init__(self, filters: Sequence[str], problems: Counter[str]) -> None:
-        self.filters = tuple(filters)
-        self.problems = problems
+    filters: Sequence[str]
 
-    def read(self, topic: str, payload: bytes) -> list[Reading]:
+    def read(self, topic: str, payload: bytes) -> Instants:
         raise NotImplementedError
 
-    # Only a format with sessions has use for the rest.
+    # Only a format with sessions has use for the rest; `Decoder` describes them.
 
     def reset(self) -> None:
         pass

@@ -128,7 +128,7 @@ class Source(BaseModel):
         return self
 
     def _check_sparkplug(self) -> None:
-        levels = self.topic.split("/")
+        levels = self.topic.removesuffix("/#").split("/")
         if (
             not self.topic.startswith(SPARKPLUG_PREFIX)
             or len(levels) not in (4, 5)

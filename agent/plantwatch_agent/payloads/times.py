@@ -7,6 +7,7 @@ from plantwatch_agent.payloads.values import to_number
 
 # In the year 5138. As milliseconds the same number is in 1973, so a count's size tells its unit.
 _LATEST = 100_000_000_000
+_INVALID = -1.0
 
 
 def parse_time(value: object, zone: tzinfo | None = None, near: float = 0.0) -> float:
@@ -15,8 +16,12 @@ def parse_time(value: object, zone: tzinfo | None = None, near: float = 0.0) -> 
     Text without an offset is in `zone`, or else UTC. In the hour that a clock change repeats, the
     instant closer to `near` is meant.
     """
-    if isinstance(value, str) and not _is_count(value):
-        seconds = _from_iso(value, zone or UTC, near)
+    if isinstance(value, str) and ("T" in value or "-" in value):
+        try:
+            moment = datetime.fromisoformat(value)
+            seconds = moment.timestamp() if moment.tzinfo else _from_local(moment, zone, near)
+        except (ValueError, OverflowError):
+            seconds = _INVALID
     else:
         seconds = _from_count(value)
     if 0 <= seconds < _LATEST:
@@ -24,29 +29,34 @@ def parse_time(value: object, zone: tzinfo | None = None, near: float = 0.0) -> 
     raise BadMessage("bad time", f"{excerpt(value)} is not an ISO 8601 or epoch time since 1970")
 
 
-def _is_count(text: str) -> bool:
-    return "-" not in text and "T" not in text
-
-
-def _from_iso(text: str, zone: tzinfo, near: float) -> float:
-    try:
-        moment = datetime.fromisoformat(text)
-        if moment.tzinfo:
-            return moment.timestamp()
-        first = datetime.combine(moment, moment.time(), zone)
-        if zone is UTC:
-            return first.timestamp()
-        early, late = first.timestamp(), first.replace(fold=1).timestamp()
-    except (ValueError, OverflowError):
-        return -1.0
-    return late if abs(late - near) < abs(early - near) else early
+def _from_local(moment: datetime, zone: tzinfo | None, near: float) -> float:
+    placed = datetime.combine(moment, moment.time(), zone or UTC)
+    if zone is None:
+        return placed.timestamp()
+    early, late = placed.timestamp(), placed.replace(fold=1).timestamp()
+    return late if abs(late - near) <= abs(early - near) else early
 
 
 def _from_count(value: object) -> float:
-    if isinstance(value, bool):
-        return -1.0
-    count = value if isinstance(value, int | float) else to_number(value)
+    count = value if type(value) is int or type(value) is float else _INVALID
+    if isinstance(value, str) and value[:1].isdigit():
+        count = to_number(value)
     for per_second in (1, 1_000, 1_000_000, 1_000_000_000):
         if 0 <= count < _LATEST * per_second:
             return count / per_second
-    return -1.0
+    return _INVALID
+
+
+class Stamps:
+    """One source's times. Its readings often share a stamp, which is then parsed once."""
+
+    def __init__(self, zone: tzinfo | None) -> None:
+        self._zone = zone
+        self._stamp: object = object()
+        self._seconds = 0.0
+
+    def seconds(self, stamp: object) -> float:
+        if stamp != self._stamp or type(stamp) is bool:
+            self._seconds = parse_time(stamp, self._zone, self._seconds)
+            self._stamp = stamp
+        return self._seconds

@@ -1,0 +1,192 @@
+"""The session of one Sparkplug B edge node and its devices.
+
+- A birth gives each metric's name, alias and type. They hold until the next birth or death.
+- A node's birth or death ends its devices' too. A death counts only if its bdSeq is the birth's.
+- Values are sent on change, so one that can no longer be trusted must be withdrawn, as BAD: at a
+  death, and at the first data after a birth or a lost connection that did not renew it.
+"""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from plantwatch_agent.core.readings import BAD
+from plantwatch_agent.payloads.parsing import BadMessage
+from plantwatch_agent.payloads.readers import MAX_NAME, Instants, Reader, spelling
+from plantwatch_agent.payloads.source import SPARKPLUG_PREFIX, Source
+from plantwatch_agent.payloads.sparkplug_metrics import Device, Rules
+from plantwatch_agent.payloads.sparkplug_schema import Payload, parse_payload
+from plantwatch_agent.payloads.times import Stamps
+
+MAX_DEVICES = 256
+MAX_METRICS = 10_000  # remembered for one node
+FIRST_WAIT, LONGEST_WAIT = 5.0, 600.0  # seconds between rebirth requests
+
+_KINDS = frozenset(["NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH"])
+_BOOLEAN = 11
+_GOOD = 192
+_HOUSEKEEPING = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
+
+
+class SparkplugReader(Reader):
+    def __init__(
+        self, source: Source, fields: Collection[str] | None, problems: Counter[str]
+    ) -> None:
+        """`fields` are the names wanted; None for all."""
+        _, self._group, _, self._node, *device = source.topic.removesuffix("/#").split("/")
+        self._only_device = device[0] if device else None
+        # One sequence number runs through all of a node's devices, so we listen to them all.
+        self.filters = [f"{SPARKPLUG_PREFIX}{self._group}/+/{self._node}/#"]
+        self._source = source
+        self._problems = problems
+        self._rules = Rules(
+            wanted=_is_measurement if fields is None else _with_folders(fields).__contains__,
+            listing=fields is None,
+            quality_key=(source.quality_field or "Quality").encode(),
+            good=frozenset(map(spelling, source.good_quality or [_GOOD])),
+            problems=problems,
+        )
+        self._stamps = Stamps(None)
+        self._devices: dict[str, Device] = {}  # the node itself is ""
+        self._room = MAX_METRICS
+        self._doubted: set[str] = set()  # metrics whose last value may no longer stand
+        self._seq: int | None = None
+        self._session: int | None = None  # the birth's bdSeq
+        self._dead: str | None = None  # "node" or "device"
+        self._wants_birth = True
+        self._asked, self._wait = -math.inf, FIRST_WAIT
+
+    def read(self, topic: str, payload: bytes) -> Instants:
+        levels = topic.split("/", 4)
+        kind, device = "".join(levels[2:3]), "".join(levels[4:])
+        if kind not in _KINDS or (kind[0] == "D") != bool(device):
+            return {}  # a command, our own among them
+        message = parse_payload(payload)
+        if kind == "NDEATH":
+            return self._node_death(message)
+        if kind == "NBIRTH":
+            self._forget(*self._devices)
+            self._seq, self._session = None, _session_of(message)
+            self._wants_birth, self._dead = False, None
+        self._follow_sequence(message)
+        is_data = kind.endswith("DATA")
+        found: Instants = {}
+        if self._is_ours(device):
+            if not is_data:
+                self._forget(device)
+            if kind == "DDEATH":
+                self._dead = "device" if self._only_device else None
+                return self._withdraw({})
+            self._dead = None
+            found = self._read_metrics(device, message, birth=not is_data)
+        return self._withdraw(found) if is_data else found
+
+    def reset(self) -> None:
+        self._forget(*self._devices)
+        self._seq = self._session = self._dead = None
+        self._wants_birth, self._wait = True, FIRST_WAIT
+
+    def requests(self, now: float) -> list[tuple[str, bytes]]:
+        if not (self._source.rebirth and self._wants_birth) or now < self._asked + self._wait:
+            return []
+        # A rebirth loads every listener, so back off even while each request is answered.
+        settled = now > self._asked + 2 * LONGEST_WAIT
+        self._asked, self._wait = now, FIRST_WAIT if settled else min(2 * self._wait, LONGEST_WAIT)
+        stamp = round(time.time() * 1000)
+        command = Payload(timestamp=stamp)
+        command.metrics.add(
+            name=b"Node Control/Rebirth", timestamp=stamp, datatype=_BOOLEAN, boolean_value=True
+        )
+        return [(f"{SPARKPLUG_PREFIX}{self._group}/NCMD/{self._node}", command.SerializeToString())]
+
+    def note(self) -> str | None:
+        if self._dead:
+            return f"the Sparkplug {self._dead} is offline"
+        if self._devices and all(device.born for device in self._devices.values()):
+            return None
+        hint = "" if self._source.rebirth else " (restart the node, or set rebirth = true)"
+        return "waiting for birth" + hint
+
+    def _is_ours(self, device: str) -> bool:
+        if self._only_device is not None:
+            return device == self._only_device
+        return not device or self._rules.wanted(device)
+
+    def _follow_sequence(self, message: Any) -> None:
+        if not message.HasField("seq"):
+            return
+        # A repeat is no gap: overlapping subscriptions may deliver a message twice.
+        if self._seq is not None and (message.seq - self._seq) % 256 > 1:
+            self._problems["sequence gap"] += 1
+            self._wants_birth = True
+        self._seq = message.seq
+
+    def _node_death(self, message: Any) -> Instants:
+        session = _session_of(message)
+        if None not in (session, self._session) and session != self._session:
+            self._problems["stale death"] += 1  # the will of a connection since replaced
+            return {}
+        self.reset()
+        self._wants_birth, self._dead = False, "node"
+        return self._withdraw({})
+
+    def _forget(self, *devices: str) -> None:
+        for name in devices:
+            if device := self._devices.pop(name, None):
+                self._room += len(device.datatypes)
+                if len(self._doubted) < MAX_METRICS:
+                    self._doubted.update(device.datatypes)
+
+    def _withdraw(self, found: Instants) -> Instants:
+        """Add BAD for what is in doubt. It has no time: a will's is the time of connecting."""
+        if self._doubted:
+            found.setdefault(None, {}).update(dict.fromkeys(self._doubted, BAD))
+            self._doubted.clear()
+        return found
+
+    def _read_metrics(self, name: str, message: Any, birth: bool) -> Instants:
+        if (device := self._devices.get(name)) is None:
+            if len(self._devices) >= MAX_DEVICES:
+                raise BadMessage("too large", f"the node has more than {MAX_DEVICES} devices")
+            prefix = f"{name}/" if name and not self._only_device else ""
+            device = self._devices[name] = Device(self._rules, prefix)
+        known = len(device.datatypes)
+        stamped = device.read(message, birth, self._room)
+        self._room -= len(device.datatypes) - known
+        if not device.born:
+            self._problems["before birth"] += 1
+            self._wants_birth = True
+        found: Instants = {}
+        for stamp, values in sorted(stamped.items()):
+            if (held := found.setdefault(self._time(stamp), values)) is not values:
+                held.update(values)
+            if self._doubted:
+                self._doubted.difference_update(values)
+        return found
+
+    def _time(self, stamp: int) -> float | None:
+        if not (self._source.time_field and stamp):
+            return None
+        try:
+            return self._stamps.seconds(stamp)
+        except BadMessage as error:  # the change must not be lost, as it will not be sent again
+            self._problems[error.cause] += 1
+            return None
+
+
+def _is_measurement(name: str) -> bool:
+    return len(name) <= MAX_NAME and not any(part in name for part in _HOUSEKEEPING)
+
+
+def _with_folders(fields: Collection[str]) -> set[str]:
+    """The fields, and the devices and templates in which they may lie: a and a/b, for a/b/c."""
+    return {*fields, *(name[:at] for name in fields for at, sign in enumerate(name) if sign == "/")}
+
+
+def _session_of(message: Any) -> int | None:
+    for metric in message.metrics:
+        if metric.name == b"bdSeq":
+            return int(metric.long_value or metric.int_value)
+    return None

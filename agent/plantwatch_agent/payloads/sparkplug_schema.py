@@ -1,0 +1,112 @@
+"""The few fields of the Sparkplug B payload that we read, as a protobuf class built at import."""
+
+import zlib
+from contextlib import suppress
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from plantwatch_agent.payloads.parsing import (
+    MAX_BYTES,
+    BadMessage,
+    check_count,
+    check_size,
+    excerpt,
+)
+
+MAX_ITEMS = 60_000  # metrics and properties in one message
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_SCALARS = {
+    "bool": _Field.TYPE_BOOL,
+    "bytes": _Field.TYPE_BYTES,
+    "double": _Field.TYPE_DOUBLE,
+    "float": _Field.TYPE_FLOAT,
+    "uint32": _Field.TYPE_UINT32,
+    "uint64": _Field.TYPE_UINT64,
+}
+# Each field's number and type; * marks a repeated one. Text is read as bytes, so that a name that
+# is not UTF-8 costs only its own metric. Fields named *_value are alternatives.
+_MESSAGES = {
+    "Payload": {
+        "timestamp": (1, "uint64"),
+        "metrics": (2, "*Metric"),
+        "seq": (3, "uint64"),
+        "uuid": (4, "bytes"),
+        "body": (5, "bytes"),
+    },
+    "Metric": {
+        "name": (1, "bytes"),
+        "alias": (2, "uint64"),
+        "timestamp": (3, "uint64"),
+        "datatype": (4, "uint32"),
+        "is_historical": (5, "bool"),
+        "is_null": (7, "bool"),
+        "properties": (9, "PropertySet"),
+        "int_value": (10, "uint32"),
+        "long_value": (11, "uint64"),
+        "float_value": (12, "float"),
+        "double_value": (13, "double"),
+        "boolean_value": (14, "bool"),
+        "string_value": (15, "bytes"),
+        "template_value": (18, "Template"),
+    },
+    "Template": {"metrics": (2, "*Metric"), "is_definition": (5, "bool")},
+    "PropertySet": {"keys": (1, "*bytes"), "values": (2, "*PropertyValue")},
+    "PropertyValue": {
+        "int_value": (3, "uint32"),
+        "long_value": (4, "uint64"),
+        "boolean_value": (7, "bool"),
+        "string_value": (8, "bytes"),
+    },
+}
+_ITEM_TAGS = b"\x12\x92"  # a metric or a property is field 2, whose tag starts with one of these
+_COMPRESSED = b"SPBV1.0_COMPRESSED"
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
+
+
+def _build() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="sparkplug.proto", syntax="proto2")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for name, (number, kind) in fields.items():
+            label = _Field.LABEL_REPEATED if kind[0] == "*" else _Field.LABEL_OPTIONAL
+            field = message.field.add(name=name, number=number, label=label)
+            if (kind := kind.lstrip("*")) in _SCALARS:
+                field.type = _SCALARS[kind]
+            else:
+                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
+            if name.endswith("_value"):
+                field.oneof_index = 0
+                if not message.oneof_decl:
+                    message.oneof_decl.add(name="value")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
+
+
+Payload = _build()
+
+
+def parse_payload(payload: bytes) -> Any:
+    message = _parse(payload)
+    if message.uuid != _COMPRESSED:
+        return message
+    with suppress(zlib.error):
+        inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+        body = inflater.decompress(message.body, MAX_BYTES + 1)
+        if inflater.eof or len(body) > MAX_BYTES:
+            return _parse(body)
+    raise BadMessage("not Sparkplug", "the compressed body is cut off or damaged")
+
+
+def _parse(payload: bytes) -> Any:
+    check_size(payload)
+    check_count(payload, _ITEM_TAGS, MAX_ITEMS, "metrics and properties")
+    with suppress(DecodeError):
+        message = Payload.FromString(payload)
+        # Much that is not protobuf still parses, as fields that we do not know.
+        if message.timestamp or message.metrics or message.body or message.HasField("seq"):
+            return message
+    raise BadMessage("not Sparkplug", f"{excerpt(payload)} is cut off or malformed")

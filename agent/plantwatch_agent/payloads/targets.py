@@ -1,0 +1,68 @@
+"""From the names and units that a source sends to an asset's columns and units."""
+
+import math
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from plantwatch_agent.core.readings import BAD, Sample
+from plantwatch_agent.payloads.readers import Instants
+from plantwatch_agent.payloads.source import Source
+
+new_tuple: Any = tuple.__new__  # makes a Sample in half the time of Sample()
+
+
+class Target(NamedTuple):
+    column: int
+    scale: float
+    offset: float
+
+
+def sensors_by_field(source: Source, names: Sequence[str]) -> dict[str, str]:
+    """Those of `names` that the source may feed, by what it calls them."""
+    allowed = [name for name in names if name in source.only] if source.only else names
+    claimed = {source.field_of(name): name for name in source.map}
+    fields = {name: source.field_of(name) for name in allowed}
+    # A field that is mapped to one sensor does not also feed its namesake.
+    return {field: name for name, field in fields.items() if claimed.get(field, name) == name}
+
+
+def in_units(sent: float, scale: float, offset: float) -> float:
+    value = sent * scale + offset
+    return value if math.isfinite(value) else BAD
+
+
+def oldest_first(instants: Instants) -> list[float | None]:
+    return sorted(instants, key=lambda time: math.inf if time is None else time)
+
+
+class Targets:
+    def __init__(self, source: Source, names: Sequence[str]) -> None:
+        columns = {name: column for column, name in enumerate(names)}
+        self.by_field = {  # in column order
+            field: Target(columns[name], *source.scaling_of(name))
+            for field, name in sensors_by_field(source, names).items()
+        }
+        self.columns = tuple(target.column for target in self.by_field.values())
+        self.scaled = any(target[1:] != (1, 0) for target in self.by_field.values())
+        plain = len(self.columns) > 1 and not self.scaled
+        self._pick_all = itemgetter(*self.by_field) if plain else None
+
+    def samples(self, instants: Instants) -> list[Sample]:
+        times = oldest_first(instants) if len(instants) > 1 else instants
+        return [sample for time in times if (sample := self._sample(time, instants[time]))]
+
+    def _sample(self, time: float | None, sent: dict[str, float]) -> Sample | None:
+        if self._pick_all and len(sent) >= len(self.columns):
+            try:
+                return Sample(time, self.columns, self._pick_all(sent))
+            except KeyError:
+                pass
+        known = self.by_field
+        found = sorted([(known[field], value) for field, value in sent.items() if field in known])
+        if not found:
+            return None
+        columns = [target[0] for target, _ in found]
+        if self.scaled:
+            return Sample(time, columns, [in_units(value, *target[1:]) for target, value in found])
+        return Sample(time, columns, [value for _, value in found])
