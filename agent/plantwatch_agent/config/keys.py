@@ -135,11 +135,11 @@ class Asset(Source):
     sensors: tuple[str, ...] = ()  # what to record while there is no model; by default all heard
     period: Seconds | None = None  # by default the model's
     source: tuple[Source, ...] = ()
-    stale_after: Seconds | dict[str, Seconds] = {}
+    stale_after: Seconds | dict[str, Seconds] = Field(default_factory=dict)
     publish_every: Annotated[int, Field(ge=1)] = 1
     alarms: Alarms = Alarms()
     running: Running | None = None
-    spec: dict[str, Spec] = {}
+    spec: dict[str, Spec] = Field(default_factory=dict)
     refit: Refit = Refit()
 
     @property

@@ -1,0 +1,84 @@
+"""Readings in, rows out: the one aligner for files and live data."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from plantwatch_agent.core.holding import Holder
+from plantwatch_agent.core.rows import RowFormer
+from plantwatch_agent.model.arrays import Bools, Floats
+
+GAP = 2.5  # periods between two rows past which no lag reaches from one to the other
+COAST_SECONDS = 3600.0  # even on change, an asset that says nothing for this long is silent
+COAST_ROWS = (10, 10_000)  # the least and most rows that this may be
+
+
+class Rows(NamedTuple):
+    times: Floats  # (n,) epoch seconds, or row numbers for a file without time
+    values: Floats  # (n, columns); NaN where unknown
+    starts: Bools  # (n,) true where a row does not follow the one before
+
+
+class Aligner:
+    """Give readings to `former`, then `take` the rows that they closed."""
+
+    def __init__(
+        self,
+        period: float | None,
+        hold: Sequence[float],
+        fixed: Sequence[bool] = (),
+        extra_columns: int = 0,
+    ) -> None:
+        """`hold` has each column's hold in periods. No row waits for the last `extra_columns`."""
+        holds = np.array(hold, np.float64)
+        sensors = len(holds) - extra_columns
+        self.coast = _coast(period, holds[:sensors])
+        self.former = RowFormer(sensors, len(holds), period, self.coast)
+        self._period = period
+        self._holder = Holder(holds, np.array(fixed or [False] * len(holds)))
+        self._previous = -math.inf
+        self._count = 0
+        self._before_break: list[Rows] = []
+
+    def restart(self) -> None:
+        """Take what follows as a new stretch, in which no earlier reading stands."""
+        self.former.restart()
+        if rows := self._form():
+            self._before_break.append(rows)
+        self._holder.forget()
+        self._previous = -math.inf
+
+    def take(self) -> Rows | None:
+        rows = self._form()
+        if not self._before_break:
+            return rows
+        parts, self._before_break = self._before_break + ([rows] if rows else []), []
+        return Rows(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+    def _form(self) -> Rows | None:
+        closed = self.former.take()
+        if closed is None:
+            return None
+        times, cells = closed
+        if self._period:
+            ticks = times / self._period
+        else:
+            ticks = np.arange(self._count, self._count + len(times), dtype=np.float64)
+            self._count += len(times)
+        starts = np.empty(len(times), np.bool_)
+        starts[0] = ticks[0] - self._previous > GAP
+        if len(times) > 1:
+            starts[1:] = ticks[1:] - ticks[:-1] > GAP
+        self._previous = ticks[-1]
+        return Rows(times, self._holder.fill(ticks, cells), starts)
+
+
+def _coast(period: float | None, holds: Floats) -> float:
+    """The seconds of silence through which most sensors' readings still stand."""
+    most = float(np.sort(holds)[(len(holds) - 1) // 2])
+    if not period or most < 2:
+        return 0.0
+    least, longest = COAST_ROWS
+    return period * min(most, max(least, min(COAST_SECONDS / period, longest)))

@@ -1,0 +1,97 @@
+"""The data alarm's causes that rows show: sensors that are dead, and sensors that are frozen."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from plantwatch_agent.core.alarms import Cause, Panel
+from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.model.frozen import FrozenWatch
+from plantwatch_agent.model.manifest import Model
+
+DEAD_SECONDS = 10.0
+DEAD_ROWS = (5, 30)  # the least and most rows that this may be
+BACK_ROWS = 3  # readings in a row after which a dead sensor counts as back
+MOST_NAMED = 8  # in a sentence; the alarm's `sensors` has them all
+
+_SENTENCES = {
+    "missing": "No usable reading from {}. Check the sensor and its link.",
+    "frozen": "{} stayed at one value for far longer than normal. Check the transmitter.",
+}
+
+
+class SensorHealth:
+    def __init__(self, model: Model, panel: Panel) -> None:
+        """It goes on from the panel's causes, so that a restart does not clear them."""
+        self._names, self._panel = model.sensors, panel
+        self._frozen = FrozenWatch(model.monitor)
+        least, most = DEAD_ROWS
+        self._dead_rows = min(max(math.ceil(DEAD_SECONDS / (model.period or 2)), least), most)
+        self._named = {key: self._in_cause(key) for key in _SENTENCES}
+        self._missing_for = np.zeros(len(self._names), np.int64)
+        self._present_for = np.zeros(len(self._names), np.int64)
+        self._stuck = self._named["frozen"].copy()  # frozen before we started, and not moved since
+        self._stuck_at = np.full(len(self._names), np.nan)
+        self._troubled = any(panel.cause("data", key) for key in _SENTENCES)
+
+    def update(
+        self, values: Floats, missing: Bools | None
+    ) -> Iterator[tuple[int, str, Cause | None]]:
+        """The rows at which a cause changes, each with its key and the new cause."""
+        frozen = self._frozen.update(values)
+        if missing is None and frozen is None and not self._troubled:
+            return
+        nothing = np.zeros(values.shape, np.bool_)
+        dead = self._dead(nothing if missing is None else missing)
+        frozen = (nothing if frozen is None else frozen) | self._still_stuck(values)
+        for key, flags in (("missing", dead), ("frozen", frozen)):
+            changed = (flags != np.vstack([self._named[key], flags[:-1]])).any(axis=1)
+            changed[0] |= self._cause(key, self._named[key]) != self._panel.cause("data", key)
+            self._named[key] = flags[-1].copy()
+            for row in changed.nonzero()[0].tolist():
+                yield row, key, self._cause(key, flags[row])
+        self._troubled = bool(dead[-1].any() or frozen[-1].any() or self._missing_for.any())
+
+    def _dead(self, missing: Bools) -> Bools:
+        dead = np.zeros(missing.shape, np.bool_)
+        watched = missing.any(axis=0) | self._named["missing"]
+        self._missing_for[~watched] = 0
+        missing_for = _streaks(missing[:, watched], self._missing_for[watched])
+        present_for = _streaks(~missing[:, watched], self._present_for[watched])
+        self._missing_for[watched], self._present_for[watched] = missing_for[-1], present_for[-1]
+        row = np.arange(2, len(missing) + 2)[:, None]
+        before = self._named["missing"][watched]
+        died = np.maximum.accumulate(np.where(missing_for >= self._dead_rows, row, before))
+        dead[:, watched] = died > np.maximum.accumulate(row * (present_for >= BACK_ROWS))
+        return dead
+
+    def _still_stuck(self, values: Floats) -> Bools:
+        if not self._stuck.any():
+            return self._stuck
+        first_known = values[np.isfinite(values).argmax(axis=0), np.arange(len(self._names))]
+        self._stuck_at = np.where(np.isnan(self._stuck_at), first_known, self._stuck_at)
+        moved = np.logical_or.accumulate(np.isfinite(values) & (values != self._stuck_at))
+        stuck: Bools = self._stuck & ~moved
+        self._stuck = stuck[-1].copy()
+        return stuck
+
+    def _in_cause(self, key: str) -> Bools:
+        cause = self._panel.cause("data", key)
+        return np.isin(self._names, cause.sensors if cause else ())
+
+    def _cause(self, key: str, flags: Bools) -> Cause | None:
+        names = tuple(self._names[column] for column in flags.nonzero()[0])
+        return Cause(_SENTENCES[key].format(listed(names)), names) if names else None
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
+
+
+def _streaks(flags: Bools, before: Ints) -> Ints:
+    """For each cell, how many rows in a row have been true, counting `before` above the first."""
+    row = np.arange(1, len(flags) + 1)[:, None]
+    streaks: Ints = row - np.maximum.accumulate(np.where(flags, -before, row))
+    return streaks

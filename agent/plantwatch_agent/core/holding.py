@@ -1,0 +1,67 @@
+"""How long a sensor's last reading stands in the rows where it says nothing.
+
+A sensor that normally reports in every row is unknown as soon as it misses one: an estimate from
+the others is closer to the truth than a stale value. A slower sensor is held. Its hold is the
+model's, or more if it has lately reported less often than it did in training.
+"""
+
+import numpy as np
+
+from plantwatch_agent.model.arrays import Bools, Floats
+
+SLOW = 1.5  # periods between readings from which a sensor counts as slower than the rows
+PATIENCE = 2.5  # of a slow sensor's own interval
+_NEVER = -1e18  # finite, so that intervals can be taken
+
+
+class Holder:
+    def __init__(self, hold: Floats, fixed: Bools) -> None:
+        """`hold` (width,) is in periods. A `fixed` hold is the user's, and is never stretched."""
+        self._hold, self._fixed = hold, fixed
+        self.forget()
+
+    def forget(self) -> None:
+        self._last = np.full(len(self._hold), np.nan)
+        self._reports = np.full((3, len(self._hold)), _NEVER)  # each sensor's last three
+        self._complete: list[float] = []  # ticks of complete rows not yet in `_reports`
+
+    def fill(self, ticks: Floats, cells: Floats) -> Floats:
+        """Cells (n, width) with readings held, and NaN where unknown. `ticks` count periods."""
+        finite = np.isfinite(cells)
+        if finite.all():
+            self._last = cells[-1].copy()
+            self._complete = (self._complete + ticks[-3:].tolist())[-3:]
+            return cells
+        partial = ~finite.all(axis=0)
+        self._note_reports(self._complete, slice(None))
+        self._note_reports(ticks[-3:].tolist(), ~partial)
+        self._complete = []
+        values = cells.copy()
+        values[:, partial] = self._held(ticks[:, None], cells[:, partial], partial)
+        self._last[~partial] = cells[-1, ~partial]
+        return values
+
+    def _note_reports(self, ticks: list[float], columns: Bools | slice) -> None:
+        for tick in ticks:
+            self._reports[:2, columns] = self._reports[1:, columns]
+            self._reports[2, columns] = tick
+
+    def _held(self, ticks: Floats, cells: Floats, columns: Bools) -> Floats:
+        spoke = ~np.isnan(cells)
+        reports = []  # for each cell, the tick of its sensor's latest report, and the two before
+        newer = ticks
+        for before in self._reports[::-1, columns]:
+            running = np.maximum.accumulate(np.vstack([before, np.where(spoke, newer, _NEVER)]))
+            reports.append(running[1:])
+            newer = running[:-1]
+        latest, second, third = reports
+        self._reports[:, columns] = third[-1], second[-1], latest[-1]
+
+        source = np.maximum.accumulate(spoke * np.arange(1, len(cells) + 1)[:, None])
+        values = np.take_along_axis(np.vstack([self._last[columns], cells]), source, axis=0)
+        self._last[columns] = values[-1]
+
+        interval = np.minimum(latest - second, second - third)
+        stretched = PATIENCE * interval * ((interval > SLOW) & ~self._fixed[columns])
+        stands = ticks - latest <= np.maximum(self._hold[columns], stretched)
+        return np.where(stands & np.isfinite(values), values, np.nan)

@@ -1,0 +1,142 @@
+"""Rows in, scores and alarm events out.
+
+One row live, a few hundred from a backlog and a whole file are the same code and give the same
+answers. The alarms live in a `Panel` that the caller keeps, so a new pipeline (after a restart, or
+with a new model) goes on where the last one stopped.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import pairwise
+
+import numpy as np
+
+from plantwatch_agent.core.alarms import Cause, Kind, Panel
+from plantwatch_agent.core.aligner import Rows
+from plantwatch_agent.core.delay import Delay
+from plantwatch_agent.core.health import SensorHealth
+from plantwatch_agent.core.lab import LabCorrection
+from plantwatch_agent.core.quality import SpecCheck
+from plantwatch_agent.core.rules import Rules, StopWatch
+from plantwatch_agent.core.scores import Scores, Statistics, join
+from plantwatch_agent.model.arrays import Bools, Floats
+from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.model.predictor import Predictions, Predictor
+from plantwatch_agent.model.scorer import MonitorScorer, MonitorScores
+
+_Change = tuple[int, Kind, str, Cause | None]  # row, alarm, the cause's key, the cause
+
+
+class Pipeline:
+    def __init__(
+        self, model: Model, rules: Rules | None = None, panel: Panel | None = None
+    ) -> None:
+        self.model, self.panel = model, panel or Panel()
+        self.corrections = {sensor.target: LabCorrection(sensor) for sensor in model.soft}
+        rules = rules or Rules()
+        delays = rules.delays or model.delays
+        self._monitor = MonitorScorer(model.monitor)
+        self._predictors = [Predictor(sensor) for sensor in model.soft]
+        self._health = SensorHealth(model, self.panel)
+        self._delay = Delay(delays, self.panel.alarms["process"].active)
+        self._specs = {
+            position: SpecCheck(target, rules.specs[target], delays, self._off_spec(target))
+            for position, target in enumerate(model.targets)
+            if target in rules.specs
+        }
+        self._stopped = self.panel.alarms["process"].suppressed
+        self._stops = rules.running and StopWatch(rules.running, self._stopped)
+        self._begun = False
+
+    def warm_up(self, rows: Rows) -> None:
+        """Fill lags and smoothing from rows that were scored before. No alarm changes."""
+        values = rows.values[:, : len(self.model.sensors)]
+        self._score(rows.times, values, rows.starts, np.isnan(values))
+
+    def process(self, rows: Rows) -> Scores:
+        """Score the next rows. Their events gather in the panel."""
+        if not self._begun:
+            self._begin(float(rows.times[0]))
+        if not self._stops:
+            return self._judge(rows.times, rows.values, rows.starts)
+        stopped = self._stops.update(rows.values)
+        cuts = [0, *(np.flatnonzero(stopped[1:] != stopped[:-1]) + 1).tolist(), len(stopped)]
+        parts = [
+            self._stretch(Rows(*(array[a:b] for array in rows)), bool(stopped[a]))
+            for a, b in pairwise(cuts)
+        ]
+        return join(parts, stopped)
+
+    def _off_spec(self, target: str) -> bool:
+        return self.panel.cause("quality", target) is not None
+
+    def _begin(self, time: float) -> None:
+        """Drop what an earlier config left that this one would never clear."""
+        self._begun = True
+        checked = {check.target for check in self._specs.values()}
+        for target in sorted(self.panel.alarms["quality"].causes.keys() - checked):
+            self.panel.set_cause("quality", target, None, time)
+        if not self._stops:
+            self.panel.suppress(False, time)
+
+    def _stretch(self, rows: Rows, stopped: bool) -> Scores:
+        """Rows through which the equipment runs, or is stopped."""
+        values, starts = rows.values[:, : len(self.model.sensors)], rows.starts
+        if stopped != self._stopped:
+            self._stopped, starts = stopped, np.concatenate([[True], starts[1:]])
+            self.panel.suppress(stopped, float(rows.times[0]))
+            for delay in (self._delay, *(check.delay for check in self._specs.values())):
+                delay.reset()
+        if not stopped:
+            return self._judge(rows.times, values, starts)
+        unknown = np.full_like(values, np.nan)
+        monitor, predictions = self._score(rows.times, unknown, starts, np.isnan(unknown))
+        return Scores(
+            self.model, _statistics(monitor), np.zeros(len(values), np.bool_), None, predictions
+        )
+
+    def _judge(self, times: Floats, values: Floats, starts: Bools) -> Scores:
+        blank = np.isnan(values)
+        missing = blank if blank.any() else None
+        monitor, predictions = self._score(times, values, starts, missing)
+        alarm = np.full(len(times), self._delay.active)
+        changes = list(self._process_changes(monitor))
+        for row, _, _, cause in changes:
+            alarm[row:] = cause is not None
+        for row, key, cause in self._health.update(values, missing):
+            changes.append((row, "data", key, cause))
+        for position, check in self._specs.items():
+            updates = check.update(predictions[position])
+            changes += [(row, "quality", check.target, cause) for row, cause in updates]
+        for row, kind, key, cause in sorted(changes, key=lambda change: change[0]):
+            self.panel.set_cause(kind, key, cause, float(times[row]))
+        return Scores(self.model, _statistics(monitor), alarm, None, predictions)
+
+    def _score(
+        self, times: Floats, values: Floats, starts: Bools, missing: Bools | None
+    ) -> tuple[MonitorScores, tuple[Predictions, ...]]:
+        monitor = self._monitor.score(values, starts)
+        predictions = []
+        for predictor, correction in zip(self._predictors, self.corrections.values(), strict=True):
+            found = correction.apply(times, predictor.predict(monitor.filled, missing, starts))
+            if missing is not None:  # with too many sensors gone, a prediction is only the mean
+                found = found._replace(value=np.where(np.isnan(monitor.index), np.nan, found.value))
+            predictions.append(found)
+        return monitor, tuple(predictions)
+
+    def _process_changes(self, monitor: MonitorScores) -> Iterator[_Change]:
+        for row in self._delay.changes(monitor.index):
+            cause = None
+            if self._delay.active:
+                found = self._monitor.diagnose(monitor, row, self.model.sensors)
+                suspects = [asdict(suspect) for suspect in found.suspects]
+                cause = Cause(
+                    found.message,
+                    tuple(suspect.sensor for suspect in found.suspects),
+                    {"statistic": found.statistic, "suspects": suspects},
+                )
+            yield row, "process", "process", cause
+
+
+def _statistics(scores: MonitorScores) -> Statistics:
+    return Statistics(scores.t2, scores.spe, scores.dynamic, scores.index, scores.suspect)

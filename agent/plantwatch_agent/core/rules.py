@@ -1,0 +1,46 @@
+"""What a site adds to a model: its own delays, a running signal and specification limits."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from plantwatch_agent.model.arrays import Bools, Floats
+from plantwatch_agent.model.manifest import Delays
+
+
+@dataclass(frozen=True)
+class RunningSignal:
+    column: int  # of the rows; it may lie past the model's sensors
+    above: float
+    settle_rows: int = 0
+
+
+@dataclass(frozen=True)
+class Rules:
+    delays: Delays | None = None  # by default the model's
+    running: RunningSignal | None = None
+    specs: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # low, high by target
+
+
+class StopWatch:
+    """Finds the rows in which the equipment is stopped, or still settling after a start."""
+
+    def __init__(self, signal: RunningSignal, stopped: bool) -> None:
+        self._signal = signal
+        self._awaited = stopped  # stopped when we last knew, and the signal not heard since
+        self._running_for = 0.0 if stopped else math.inf
+
+    def update(self, values: Floats) -> Bools:
+        level = values[:, self._signal.column]
+        stopped = level <= self._signal.above  # a signal that has failed must not silence alarms
+        if self._awaited:
+            unheard = np.logical_and.accumulate(np.isnan(level))
+            stopped |= unheard
+            self._awaited = bool(unheard[-1])
+        row = np.arange(1, len(level) + 1)
+        running_for = row - np.maximum.accumulate(np.where(stopped, row, -self._running_for))
+        self._running_for = float(running_for[-1])
+        settling: Bools = running_for <= self._signal.settle_rows
+        return settling

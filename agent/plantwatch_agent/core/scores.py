@@ -1,0 +1,70 @@
+"""A block's results, under the names that users see."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.model.predictor import Predictions
+
+FLAGS = ("estimated", "outside", "outside,estimated")
+
+
+class Labels(NamedTuple):
+    """A column of text: positions in `names`, or -1 for none."""
+
+    codes: Ints
+    names: Sequence[str]
+
+
+class Statistics(NamedTuple):
+    """Each is (rows,), and NaN where it cannot be computed."""
+
+    t2: Floats
+    spe: Floats
+    dynamic: Floats
+    index: Floats
+    suspect: Ints  # a sensor's column, or -1
+
+
+class Scores(NamedTuple):
+    model: Model
+    monitor: Statistics
+    alarm: Bools  # the process alarm, after its delays
+    stopped: Bools | None  # rows not judged because the equipment was stopped
+    predictions: tuple[Predictions, ...]  # one for each of the model's targets
+
+    def columns(self) -> dict[str, NDArray[Any] | Labels]:
+        """Every output but `time`, in order. NaN stands for a value that cannot be computed."""
+        monitor = self.monitor
+        values: list[NDArray[Any] | Labels] = [
+            *monitor[:4],
+            self.alarm.view(np.uint8),
+            Labels(monitor.suspect, self.model.sensors),
+        ]
+        for value, half_width, outside, estimated in self.predictions:
+            flags = Labels(2 * outside + estimated - 1, FLAGS)
+            values += [value, value - half_width, value + half_width, flags]
+        values.append(np.full(len(self.alarm), self.model.version))
+        return dict(zip(output_names(self.model.targets)[1:], values, strict=True))
+
+
+def output_names(targets: Sequence[str]) -> list[str]:
+    predicted = [target + part for target in targets for part in ("", "_low", "_high", "_flag")]
+    return ["time", "t2", "spe", "dynamic", "index", "alarm", "suspect", *predicted, "model"]
+
+
+def join(parts: Sequence[Scores], stopped: Bools) -> Scores:
+    """Consecutive blocks of one model's scores as one."""
+    if len(parts) == 1:
+        return parts[0]._replace(stopped=stopped)
+    monitor = Statistics(*map(np.concatenate, zip(*(p.monitor for p in parts), strict=True)))
+    predictions = tuple(
+        Predictions(*map(np.concatenate, zip(*target, strict=True)))
+        for target in zip(*(part.predictions for part in parts), strict=True)
+    )
+    alarm = np.concatenate([part.alarm for part in parts])
+    return Scores(parts[0].model, monitor, alarm, stopped, predictions)

@@ -1,0 +1,64 @@
+"""A model in plain words, for `train` and `inspect`."""
+
+from plantwatch_agent.model import monitor_summary, soft_summary
+from plantwatch_agent.model.manifest import Model
+
+_UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
+
+
+def describe(model: Model) -> list[str]:
+    """Lines under headings."""
+    lines = []
+    for heading, section in sections(model).items():
+        lines += ["", heading, *(f"  {line}" for line in section)]
+    return lines[1:]
+
+
+def sections(model: Model) -> dict[str, list[str]]:
+    soft = zip(model.targets, model.validation.soft, strict=True)
+    return {
+        "Data": _data(model),
+        "Monitor": monitor_summary.describe(model.validation.monitor),
+        "Process alarm": _alarm(model),
+        **{f"Soft sensor: {name}": soft_summary.describe(summary) for name, summary in soft},
+    }
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((u, size) for u, size in _UNITS if seconds >= 2 * size), ("s", 1))
+    return f"{seconds / size:.3g} {unit}"
+
+
+def _data(model: Model) -> list[str]:
+    origin = model.origin
+    source = f" from {', '.join(file.name for file in origin.files)}" if origin.files else ""
+    rows = f"{origin.rows:,} rows of {len(model.sensors):,} sensors{source}"
+    if model.period is None:
+        return [f"{rows}, with no time.", *origin.notes]
+    span = f"one every {duration(model.period)}, {origin.first} to {origin.last}"
+    return [f"{rows}: {span}.", *origin.notes]
+
+
+def _alarm(model: Model) -> list[str]:
+    delays, period = model.delays, model.period
+    between = model.validation.rows_between_false_alarms
+
+    def rows(count: int) -> str:
+        return f"{count} rows" + (f" ({duration(count * period)})" if period else "")
+
+    if period:
+        expect = (
+            f"{86_400 / (between * period):.2g} false alarms a day "
+            f"(one in {duration(between * period)})"
+        )
+    else:
+        expect = f"one false alarm in {between:,.0f} rows"
+    raised = f"Raised after {rows(delays.on_rows)} in a row over the limit"
+    if delays.urgent_rows < delays.on_rows:
+        raised += f", or {rows(delays.urgent_rows)} over {delays.urgent_index:g} times the limit"
+    return [
+        f"{raised}.",
+        f"Cleared after {rows(delays.off_rows)} under it, at an index below "
+        f"{1 - delays.deadband:.2g}.",
+        f"While the plant runs as it did in this data, expect about {expect}.",
+    ]

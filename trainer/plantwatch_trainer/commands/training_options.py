@@ -1,0 +1,82 @@
+"""The options that `train` and `backtest` share."""
+
+import argparse
+import hashlib
+import math
+import sys
+from pathlib import Path
+
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.manifest import DataFile
+from plantwatch_trainer.dataset.assembly import Period, Selection
+from plantwatch_trainer.monitor import options as monitor_options
+from plantwatch_trainer.soft import options as soft_options
+from plantwatch_trainer.tables import options as table_options
+from plantwatch_trainer.tables.read import parse_time, read_table
+from plantwatch_trainer.tables.table import Table
+from plantwatch_trainer.training import Settings
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what to learn from").add_argument
+    for option, what in (
+        ("--target", "a column to predict"),
+        ("--ignore", "a column to leave out"),
+    ):
+        add(option, action="append", default=[], metavar="COL", help=f"{what} (repeatable)")
+    for option, what in (
+        ("--exclude", "a period to leave out"),
+        ("--fault", "a known fault, to guide the choices and see how it is caught"),
+    ):
+        add(
+            option,
+            action="append",
+            default=[],
+            nargs=2,
+            metavar=("FROM", "TO"),
+            help=f"{what}, as times or row numbers (repeatable)",
+        )
+    add("--period", type=float, metavar="SECONDS", help="between rows (default: from the data)")
+    table_options.add_arguments(parser)
+    monitor_options.add_arguments(parser)
+    soft_options.add_arguments(parser)
+
+
+def progress(step: str) -> None:
+    print(step, file=sys.stderr, flush=True)
+
+
+def read_training_file(path: Path, args: argparse.Namespace) -> tuple[Table, DataFile]:
+    progress(f"Reading {path}")
+    table = read_table(path, table_options.options_from(args), [*args.target, *args.ignore])
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return table, DataFile(path.name, digest, len(table))
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    return Settings(monitor_options.settings_from(args), soft_options.settings_from(args))
+
+
+def selection_from(args: argparse.Namespace, timed: bool) -> Selection:
+    if args.period is not None and not (timed and 0 < args.period < math.inf):
+        raise UserError(f"--period is {args.period:g}; it must be above 0, for data with times")
+    return Selection(
+        targets=tuple(dict.fromkeys(args.target)),
+        ignore=tuple(args.ignore),
+        exclude=tuple(_period("--exclude", ends, args, timed) for ends in args.exclude),
+        faults=tuple(_period("--fault", ends, args, timed) for ends in args.fault),
+        period=args.period,
+    )
+
+
+def _period(option: str, ends: list[str], args: argparse.Namespace, timed: bool) -> Period:
+    if timed:
+        first, last = (parse_time(end, table_options.options_from(args)) for end in ends)
+    elif all(end.isdecimal() for end in ends):
+        first, last = map(float, ends)
+    else:
+        raise UserError(f"{option} {' '.join(ends)}: the data has no time, so give row numbers")
+    if first > last:
+        raise UserError(f"{option} {' '.join(ends)}: the period ends before it begins")
+    return first, last

@@ -1,0 +1,52 @@
+"""A table's readings through the agent's own aligner."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from plantwatch_agent.core.aligner import Aligner, Rows
+from plantwatch_agent.core.health import listed
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.manifest import Model
+from plantwatch_trainer.dataset.cadence import row_times
+from plantwatch_trainer.tables.table import Table
+
+
+def aligned(
+    table: Table,
+    names: Sequence[str],
+    period: float | None,
+    hold: Sequence[float],
+    dropped: Counter[str] | None = None,
+) -> Iterator[Rows]:
+    """The table's rows, a block at a time. Readings that no row used are added to `dropped`."""
+    times, done = row_times(table), 0
+    # Without a period or without times, each line is a row: align on the line numbers.
+    by_line = period is None or table.times is None
+    aligner = Aligner(1.0 if by_line else period, hold)
+    clock = np.arange(1.0, len(table) + 1) if by_line else times
+
+    def taken() -> Iterator[Rows]:
+        if rows := aligner.take():
+            yield rows._replace(times=times[rows.times.astype(int) - 1]) if by_line else rows
+
+    for chunk in table.chunks(names):
+        aligner.former.add_block(clock[done : done + len(chunk)], chunk)
+        done += len(chunk)
+        yield from taken()
+    aligner.former.close()
+    yield from taken()
+    if dropped is not None:
+        dropped.update(aligner.former.dropped)
+
+
+def model_rows(model: Model, table: Table, dropped: Counter[str] | None = None) -> Iterator[Rows]:
+    """The rows that a model would score."""
+    absent = [name for name in model.sensors if name not in table.names]
+    if 2 * len(absent) >= len(model.sensors):
+        raise UserError(
+            f"the data lacks the model's sensors {listed(absent)}; "
+            f"it has {listed(table.names) or 'none of them'}"
+        )
+    return aligned(table, model.sensors, model.period, model.hold, dropped)
