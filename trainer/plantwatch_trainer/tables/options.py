@@ -1,7 +1,7 @@
 """What a user can say about a file when the file itself leaves it open."""
 
 import argparse
-import codecs
+import re
 import zoneinfo
 from dataclasses import dataclass, fields
 
@@ -9,6 +9,7 @@ from plantwatch_agent.errors import UserError
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = ("point", "comma")
+_FIXED_OFFSET = r"(?:UTC|GMT)?[+-](?:0?\d|1[0-4])(?::?[0-5]\d)?"
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,18 @@ class ReadOptions:
             if (value := getattr(self, key)) not in (None, *allowed):
                 raise UserError(f"{key} is {value!r}; it must be one of {', '.join(allowed)}")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise UserError(
                 f"--encoding {self.encoding!r} is not known; use a name such as utf-8 or cp1252"
             ) from None
         try:
-            if self.timezone:
+            if self.timezone and not re.fullmatch(_FIXED_OFFSET, self.timezone):
                 zoneinfo.ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):
             raise UserError(
-                f"--timezone {self.timezone!r} is not known; use a name such as Europe/Berlin"
+                f"--timezone {self.timezone!r} is not known; use a name such as Europe/Berlin, "
+                "or an offset such as UTC+01:00"
             ) from None
 
 

@@ -1,17 +1,25 @@
 """The way in: a file or a frame becomes a `Table`."""
 
-from collections.abc import Collection, Iterator, Sequence
+import gzip
+import lzma
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.errors import UserError
+from plantwatch_trainer.tables.assemble import assemble
+from plantwatch_trainer.tables.files import open_source
+from plantwatch_trainer.tables.frames import as_polars, as_series, frame_source
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.table import Table
 
 AUTOMATIC = ReadOptions()
+
+_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, pl.exceptions.ComputeError)
 
 
 def read_table(
@@ -20,10 +28,21 @@ def read_table(
     wanted: Collection[str] | None = None,
     only_wanted: bool = False,
 ) -> Table:
-    with Path(path).open() as file:
-        separator = ";" if ";" in file.readline() else ","
-    frame = pl.read_csv(path, separator=separator, try_parse_dates=True, infer_schema_length=None)
-    return table_from_frame(frame, options)
+    """Read delimited text, Parquet or a workbook.
+
+    `wanted` names columns or tags that are known to be sensors or targets, whatever they hold.
+    With `only_wanted`, the table has no others.
+    """
+    wanted = frozenset(wanted or ())
+    try:
+        return assemble(open_source(Path(path), options, wanted), options, wanted, only_wanted)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except UnicodeError as error:
+        raise UserError(f"{path}: it is not in the --encoding given ({error})") from None
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{path}: it is damaged or cut off ({cause}); copy it again") from None
 
 
 def table_from_frame(
@@ -33,22 +52,40 @@ def table_from_frame(
     times: Any = None,
     wanted: Collection[str] | None = None,
 ) -> Table:
-    frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data, names, orient="row")
-    for column in frame:
-        if column.dtype == pl.Datetime:
-            times = column.dt.epoch("us").to_numpy() / 1e6
-    found = tuple(column.name for column in frame if column.dtype.is_numeric())
+    """Read a polars or pandas frame, or an array (rows, columns).
 
-    def blocks(names: Sequence[str], rows: int) -> Iterator[Floats]:
-        for part in frame.iter_slices(rows):
-            block = np.full((len(part), len(names)), np.nan)
-            for place, name in enumerate(names):
-                if name in found:
-                    block[:, place] = part[name].to_numpy()
-            yield block
-
-    return Table(found, times, (), len(frame), blocks)
+    `names` replace the columns' own, and say that each column of numbers is a sensor. `times` are
+    dates, text or epoch seconds, one for each row; a pandas `DatetimeIndex` serves without them.
+    """
+    frame = as_polars(data, names)
+    wanted = set(wanted or ())
+    if names is not None or not hasattr(data, "columns"):
+        wanted |= {column.name for column in frame if column.dtype.is_numeric()}
+    index = getattr(data, "index", None)
+    if times is None and getattr(getattr(index, "dtype", None), "kind", "") == "M":
+        times = index
+    if times is not None:
+        if len(times) != len(frame):
+            raise UserError(f"there are {len(times)} times for {len(frame)} rows; give one each")
+        name = "time" if "time" not in frame.columns else "time (given)"
+        frame = frame.hstack([as_series(times).alias(name)])
+        options = replace(options, time_column=name)
+    try:
+        return assemble(frame_source(frame.lazy(), wanted, 64 << 20), options, wanted, False)
+    except UserError as error:
+        raise UserError(f"the data: {error}") from None
 
 
 def parse_time(text: str, options: ReadOptions = AUTOMATIC) -> float:
-    return float(pl.Series([text]).str.to_datetime().dt.epoch("us")[0] / 1e6)
+    """Epoch seconds of a time that a user typed, read as it would be in a file."""
+    frame = pl.DataFrame({"time": [text], "value": [0.0]})
+    source = frame_source(frame.lazy(), (), 1 << 10)
+    try:
+        times = assemble(source, replace(options, time_column="time"), (), False).times
+    except UserError as error:
+        if "--date-order" in str(error) or "--timezone" in str(error):
+            raise
+        times = None
+    if times is None or times[0] < 2 * 86400:  # a bare clock or a small number has no date
+        raise UserError(f"{text!r} is not a date and time; write it like 2024-03-14T08:00:00")
+    return float(times[0])

@@ -1,0 +1,231 @@
+"""From a source to a table, with notes on each thing that was decided on the way."""
+
+import functools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from plantwatch_agent.core.readings import ABSENT, BAD
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_trainer.tables import instants, words
+from plantwatch_trainer.tables.flags import bad_rows
+from plantwatch_trainer.tables.layouts import Long, Wide
+from plantwatch_trainer.tables.options import ReadOptions
+from plantwatch_trainer.tables.roles import Roles, assign_roles
+from plantwatch_trainer.tables.scan import Scan, scan_source
+from plantwatch_trainer.tables.source import Source, counted, listed, settle_names
+from plantwatch_trainer.tables.table import Table
+from plantwatch_trainer.tables.tags import key_columns, number_tags
+from plantwatch_trainer.tables.timeline import Timeline, arrange
+
+
+def assemble(
+    source: Source, options: ReadOptions, wanted: Collection[str], only_wanted: bool
+) -> Table:
+    roles = assign_roles(source.samples, options, wanted)
+    values = roles.values
+    if only_wanted and len(roles.clocks) < 2 and not roles.tag:
+        values = [name for name in values if name in wanted] or values
+    scan = scan_source(source, roles, values, options)
+    reading = _Reading(roles, scan, options, wanted, list(source.notes), dict(roles.unused))
+    names, times, layout = reading.lay_out()
+    if only_wanted:
+        names = [name for name in names if name in wanted]
+    elif not names:
+        raise UserError(f"none of its columns holds numbers; it has {listed(source.samples)}")
+    notes = (*reading.describe(names, times), *reading.notes)
+    return Table(tuple(names), times, notes, layout.length, layout.blocks)
+
+
+@dataclass
+class _Reading:
+    roles: Roles
+    scan: Scan
+    options: ReadOptions
+    wanted: Collection[str]
+    notes: list[str]
+    unused: dict[str, str]
+
+    def lay_out(self) -> tuple[list[str], Floats | None, Wide | Long]:
+        sensors = list(self.scan.usable) if self.roles.tag else self._sensors()
+        if not self.roles.clocks:
+            return sensors, None, Wide(tuple(sensors), self._blocks, None, self.scan.rows)
+        walls = [self._walls(place, sensors) for place in range(len(self.roles.clocks))]
+        if len(walls) > 1:
+            return self._side_by_side(walls, sensors)
+        if keys := key_columns(self.roles, self.scan.labels, walls[0]):
+            return self._by_tag(walls[0], keys, [name for name in sensors if name not in keys])
+        blocks = functools.partial(self._blocks, sensors)
+        offsets = self.scan.stamps[0]["offset"]
+        line = arrange(walls[0], offsets, None, blocks, self.options.timezone, self.notes)
+        return sensors, line.times, Wide(tuple(sensors), self._blocks, line.slots, len(line.times))
+
+    def _sensors(self) -> list[str]:
+        sensors = []
+        for name, usable in self.scan.usable.items():
+            if name in self.wanted or (usable and not self.scan.numbers.is_text(name, usable)):
+                sensors.append(name)
+            elif usable or self.scan.bad[name]:
+                self.unused[name] = "text"
+            elif not words.UNNAMED.fullmatch(words.plain(name)):
+                self.unused[name] = "empty"
+        return sensors
+
+    @functools.cached_property
+    def _masks(self) -> list[tuple[str | None, Bools]]:
+        flags, labels = self.roles.flags, self.scan.labels
+        masks = [(flag.about, bad_rows(flag, labels[flag.column], self.notes)) for flag in flags]
+        return [(about, mask) for about, mask in masks if mask.any()]
+
+    def _blocks(self, columns: Sequence[str]) -> Iterator[Floats]:
+        """The file's rows, with `BAD` wherever a flag says so."""
+        start = 0
+        for block in self.scan.blocks(columns):
+            for about, mask in self._masks:
+                bad = mask[start : start + len(block)]
+                if about is None:
+                    block[bad[:, None] & (bool(self.roles.tag) | ~np.isnan(block))] = BAD
+                elif about in columns:
+                    block[bad, columns.index(about)] = BAD
+            start += len(block)
+            yield block
+
+    def _whole(self, columns: Sequence[str]) -> Floats:
+        return np.concatenate(list(self._blocks(columns)))
+
+    def _walls(self, place: int, sensors: Sequence[str]) -> pl.Series:
+        """One clock's wall times. A few rows without one, such as totals, are left out."""
+        columns = self.roles.clocks[place].columns
+        example = next(filter(None, self.scan.source.samples[columns[0]]), "")
+        walls = instants.wall_clock(self.scan.stamps[place], example, self.options, self.notes)
+        if not walls.has_nulls():
+            return walls
+        own = sensors if len(self.roles.clocks) == 1 else self._groups(sensors)[place]
+        valued = np.concatenate([np.isfinite(block).any(axis=1) for block in self._blocks(own)])
+        lost = np.flatnonzero(valued & walls.is_null().to_numpy())
+        if len(lost) > max(min(8, walls.count()), len(walls) / 50) or not walls.count():
+            raise UserError(
+                f"{counted(len(lost), 'row')} of numbers have no time that can be read in "
+                f"{listed(columns)}, from data row {lost[0] + 1 if len(lost) else 1}; "
+                "write times like 2024-03-14 08:00:00"
+            )
+        if len(lost):
+            self.notes.append(
+                f"Left out {counted(len(lost), 'row')} with no time that can be read, "
+                f"the first at data row {lost[0] + 1}."
+            )
+        return walls
+
+    def _groups(self, sensors: Sequence[str]) -> list[list[str]]:
+        """The sensors that follow each clock's columns."""
+        starts = {clock.columns[0] for clock in self.roles.clocks}
+        groups: list[list[str]] = []
+        for name in self.scan.source.samples:
+            if name in starts:
+                groups.append([])
+            elif groups and name in sensors:
+                groups[-1].append(name)
+        return groups
+
+    def _side_by_side(
+        self, walls: list[pl.Series], sensors: Sequence[str]
+    ) -> tuple[list[str], Floats, Long]:
+        groups, rows = self._groups(sensors), self.scan.rows
+        values = np.full((len(groups), rows, max(map(len, groups))), ABSENT)
+        whole, columns = self._whole(sensors), {}
+        for tag, (clock, group) in enumerate(zip(self.roles.clocks, groups, strict=True)):
+            for at, name in enumerate(group):
+                values[tag, :, at] = whole[:, sensors.index(name)]
+                columns[_trend_name(name, clock.columns[0])] = (tag, at)
+        offsets = pl.concat(stamps["offset"] for stamps in self.scan.stamps)
+        tags = np.repeat(np.arange(len(groups)), rows)
+        return self._long(pl.concat(walls), offsets, tags, np.concatenate(values), columns)
+
+    def _by_tag(
+        self, walls: pl.Series, keys: list[str], sensors: list[str]
+    ) -> tuple[list[str], Floats, Long]:
+        self.notes.append(
+            f"Rows are told apart by {listed(keys)}; values are in {listed(sensors)}."
+        )
+        self.unused |= dict.fromkeys(self.roles.labels if self.roles.tag else (), "text")
+        self.unused = {name: why for name, why in self.unused.items() if name not in keys}
+        labels = [self.scan.labels[key].set(walls.is_null(), None) for key in keys]
+        tags, names = number_tags(labels)
+        values = self._whole(sensors)
+        if self.roles.tag:  # of a column for each type of value, one is filled
+            values = values[np.arange(len(values)), np.isnan(values).argmin(axis=1), None]
+        columns = {
+            f"{name}.{sensor}" if len(sensors) > 1 and not self.roles.tag else name: (tag, at)
+            for tag, name in enumerate(names)
+            for at, sensor in enumerate(sensors[: values.shape[1]])
+        }
+        return self._long(walls, self.scan.stamps[0]["offset"], tags, values, columns)
+
+    def _long(
+        self,
+        walls: pl.Series,
+        offsets: pl.Series,
+        tags: Ints,
+        values: Floats,
+        columns: dict[str, tuple[int, int]],
+    ) -> tuple[list[str], Floats, Long]:
+        if not columns:
+            raise UserError("none of its rows has a tag and a value")
+        zone = self.options.timezone
+        line: Timeline = arrange(walls, offsets, tags, lambda: iter([values]), zone, self.notes)
+        assert line.slots is not None
+        order = np.argsort(line.slots, kind="stable")[np.count_nonzero(line.slots < 0) :]
+        tags, values = tags[order], values[order]
+        most = max(tag for tag, _ in columns.values()) + 1
+        usable = [np.bincount(tags[np.isfinite(column)], minlength=most) for column in values.T]
+        named = dict(zip(settle_names(columns, self.wanted), columns.values(), strict=True))
+        sensors = {
+            n: (tag, at) for n, (tag, at) in named.items() if n in self.wanted or usable[at][tag]
+        }
+        self.unused |= {name: "no numbers" for name in named if name not in sensors}
+        layout = Long(sensors, line.slots[order], tags, values, len(line.times))
+        return list(sensors), line.times, layout
+
+    def describe(self, names: Sequence[str], times: Floats | None) -> Iterator[str]:
+        if times is None:
+            yield f"Time: none; the {self.scan.rows:,} rows are taken in order."
+        else:
+            clocks = self.roles.clocks
+            columns = listed([name for clock in clocks for name in clock.columns])
+            form = f" as {clocks[0].serial.name}" if clocks[0].serial else ""
+            zoneless = any(stamps["offset"].has_nulls() for stamps in self.scan.stamps)
+            zone = f", taken to be in {self.options.timezone or 'UTC'}" if zoneless else ""
+            first, last = (instants.shown(round(time) * 10**6) for time in times[[0, -1]])
+            yield f"Time: {columns}{form}{zone}; {len(times):,} rows from {first} to {last} UTC."
+        yield f"Sensors ({len(names):,}): {listed(names)}."
+        if self.roles.flags:
+            yield f"Quality: {listed([flag.column for flag in self.roles.flags])}."
+            _ = self._masks
+        reasons = defaultdict(list)
+        for name, reason in self.unused.items():
+            reasons[reason].append(name)
+        for reason, unused in reasons.items():
+            yield f"Not used ({reason}): {listed(unused)}."
+        bad = {name: n for name, n in self.scan.bad.items() if n and name not in self.unused}
+        if bad:
+            seen = sum(
+                (self.scan.numbers.words.get(name, Counter()) for name in bad), Counter[str]()
+            )
+            such_as = (
+                f", such as {listed([word for word, _ in seen.most_common(3)])}" if seen else ""
+            )
+            yield f"Read as missing: {counted(sum(bad.values()), 'cell')} in {listed(bad)}{such_as}."
+
+
+def _trend_name(value_column: str, time_column: str) -> str:
+    """A trend's name stands over its values, as in 'flow ValueY', or else over its times."""
+    plain = words.plain(value_column)
+    if words.UNNAMED.fullmatch(plain) or words.VALUE.fullmatch(plain):
+        if not words.TIME.fullmatch(words.plain(time_column)):
+            return re.sub(r"(?i)[ ._]time(?:stamp)?$", "", time_column)
+    return value_column.removesuffix(" ValueY")

@@ -1,0 +1,51 @@
+"""Telling what sort of thing a cell, or a column, holds."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable
+from enum import Enum
+
+from plantwatch_agent.payloads.values import SWITCH_WORDS
+from plantwatch_trainer.tables import spelling, words
+
+_NUMBER = re.compile(r"[+\-−]?(?:\d+(?:[.,'’\s]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
+_WITH_UNIT = re.compile(_NUMBER.pattern + spelling.UNIT)
+
+
+class Kind(Enum):
+    EMPTY = "empty"
+    NUMBER = "number"
+    TIME = "time"
+    TEXT = "text"
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def kind_of(cell: str) -> Kind:
+    if not cell:
+        return Kind.EMPTY
+    if len(cell) > spelling.LONGEST:
+        return Kind.TEXT
+    if _NUMBER.fullmatch(cell) or cell.lower() in SWITCH_WORDS:
+        return Kind.NUMBER
+    if spelling.is_time(cell):
+        return Kind.TIME
+    return Kind.NUMBER if _WITH_UNIT.fullmatch(cell) else Kind.TEXT
+
+
+def column_kind(cells: Iterable[str]) -> Kind:
+    """The commonest kind, leaving out empty cells and status words."""
+    kinds = Counter[Kind]()
+    for cell in cells:
+        kind = kind_of(cell)
+        if kind is not Kind.EMPTY and not (kind is Kind.TEXT and words.STATUS.search(cell)):
+            kinds[kind] += 1
+    if not kinds:
+        return Kind.EMPTY
+    return max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=kinds.__getitem__)
+
+
+def numbers_in(cells: Iterable[str]) -> list[float]:
+    """The cells that are plain numbers, with either decimal mark."""
+    plain = r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d{1,2})?"
+    return [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(plain, cell)]

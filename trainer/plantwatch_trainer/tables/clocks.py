@@ -1,0 +1,216 @@
+"""Which columns hold the time."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from plantwatch_agent.errors import UserError
+from plantwatch_trainer.tables import spelling, stamps, words
+from plantwatch_trainer.tables.cells import Kind, kind_of, numbers_in
+from plantwatch_trainer.tables.options import ReadOptions
+from plantwatch_trainer.tables.source import Samples, listed
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """One time for each row, which may be spread over several columns."""
+
+    columns: tuple[str, ...]
+    text: pl.Expr | None = None  # joins the columns, if there are several
+    serial: stamps.Serial | None = None
+
+    def read(self, frame: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
+        cells = frame[self.columns[0]]
+        if self.text is not None:
+            parts = [frame[name].alias(str(place)) for place, name in enumerate(self.columns)]
+            cells = pl.DataFrame(parts).select(self.text).to_series()
+        if self.serial:
+            return stamps.from_serial(cells, self.serial)
+        found = stamps.from_cells(cells, options)
+        if zone := re.search(r"(?<![a-z])(?:utc|gmt)(?![a-z]).*", self.columns[-1].lower()):
+            found = found.with_columns(pl.col("offset").fill_null(spelling.offset_in(zone[0]) or 0))
+        return found
+
+    def sample(self, samples: Samples, options: ReadOptions) -> pl.DataFrame:
+        cells = {name: [cell or None for cell in samples[name]] for name in self.columns}
+        return self.read(pl.DataFrame(cells, dict.fromkeys(cells, pl.String)), options)
+
+
+def _part(place: int) -> pl.Expr:
+    return pl.col(str(place)).cast(pl.String).str.strip_chars()
+
+
+def _whole(place: int, digits: int) -> pl.Expr:
+    return _part(place).str.replace(r"[.,]0*$", "").str.zfill(digits)
+
+
+def find_clocks(
+    samples: Samples, kinds: dict[str, Kind], options: ReadOptions, wanted: Collection[str]
+) -> list[Clock]:
+    """Every way that the file gives a time, in the order of its columns."""
+    named = options.time_column
+    if named is not None and named not in samples and named.lower() != "none":
+        raise UserError(f"--time-column {named!r} is not in it; it has {listed(samples)}")
+    free = {name: words.plain(name) for name in samples if name not in wanted or name == named}
+    parts = {
+        part: name
+        for name, plain in free.items()
+        for part, pattern in words.TIME_PARTS.items()
+        if kinds[name] is Kind.NUMBER and pattern.fullmatch(plain)
+    }
+    found = [_single(name, samples, kinds[name], named) for name in free]
+    clocks = [clock for clock in found if clock]
+    if not clocks and parts.keys() >= {"year", "month", "day"}:
+        text = pl.format("{}-{}-{}", _whole(0, 2), _whole(1, 2), _whole(2, 2))
+        clocks = [Clock((parts["year"], parts["month"], parts["day"]), text)]
+    clocks = _join_dates_and_clocks(clocks, samples, free, parts, options)
+    if named is None and not clocks:
+        _refuse_unreadable(samples, kinds, free)
+    return clocks
+
+
+def _single(name: str, samples: Samples, kind: Kind, named: str | None) -> Clock | None:
+    if kind is Kind.TIME:
+        return Clock((name,))
+    plain = words.plain(name)
+    hinted = bool(name == named or words.TIME.fullmatch(plain))
+    # Without a name to go by, only a first column that rises is taken for a time.
+    if not hinted and not (name == next(iter(samples)) and _may_be_time(plain)):
+        return None
+    numbers = numbers_in(samples[name]) if kind is Kind.NUMBER else []
+    if numbers and (hinted or (min(numbers) > 7e8 and (np.diff(numbers) >= 0).all())):
+        if all(re.fullmatch(r"\d[.,]\d{1,5}E\+\d+", cell) for cell in samples[name] if cell):
+            raise UserError(
+                f"the times in {name!r} are rounded to {samples[name][0]!r}, as a spreadsheet "
+                "does; use the file as it was exported"
+            )
+        if all(map(_is_packed_date, numbers)):
+            hours_only = len(f"{numbers[0]:.0f}") == 10
+            return Clock((name,), _whole(0, 8) + ("00" if hours_only else ""))
+        for serial in stamps.SERIALS:
+            if serial.fits(float(np.median(numbers))):
+                return Clock((name,), serial=serial)
+    return Clock((name,), serial=stamps.SECONDS if numbers else None) if name == named else None
+
+
+def _may_be_time(plain: str) -> bool:
+    return plain == "t" or bool(words.UNNAMED.fullmatch(plain))
+
+
+def _is_packed_date(number: float) -> bool:
+    pattern = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?"
+    return number.is_integer() and bool(re.fullmatch(pattern, f"{number:.0f}"))
+
+
+def _join_dates_and_clocks(
+    clocks: list[Clock],
+    samples: Samples,
+    free: dict[str, str],
+    parts: dict[str, str],
+    options: ReadOptions,
+) -> list[Clock]:
+    dates, bare, whole = [], [], []
+    for clock in clocks:
+        walls = clock.sample(samples, options).select(pl.coalesce("dmy", "mdy", "ymd")).to_series()
+        if (walls < (spelling.NO_DATE + 1) * stamps.DAY).all():
+            bare.append(clock)
+        elif (walls % stamps.DAY == 0).all():
+            dates.append(clock)
+        else:
+            whole.append(clock)
+    taken = {name for clock in clocks for name in clock.columns}
+    spare = [
+        name for name, plain in free.items() if name not in taken and words.TIME.fullmatch(plain)
+    ]
+    for date in dates:
+        if bare:
+            date = _with_clock(date, bare.pop(0).columns, _clock_text(len(date.columns)))
+        elif "hour" in parts:
+            names = tuple(parts[part] for part in ("hour", "minute", "second") if part in parts)
+            pieces = [_whole(len(date.columns) + at, 2) for at in range(len(names))]
+            date = _with_clock(
+                date, names, pl.concat_str([*pieces, pl.lit("00")][:3], separator=":")
+            )
+        elif spare and (numbers := numbers_in(samples[spare[0]])):
+            date = _with_clock(date, (spare.pop(0),), _numeric_clock(len(date.columns), numbers))
+        whole.append(date)
+    if "milli" in parts:
+        whole = [_with_milliseconds(clock, parts["milli"], samples) for clock in whole]
+    # A bare clock beside a full time is a duration, or says nothing new.
+    order = list(samples)
+    return sorted(whole or bare, key=lambda clock: order.index(clock.columns[0]))
+
+
+def _clock_text(place: int) -> pl.Expr:
+    return _part(place).str.replace(r"^1899-12-3\d ", "")
+
+
+def _numeric_clock(place: int, numbers: Sequence[float]) -> pl.Expr:
+    """A time of day as a fraction of it, or as hhmm or hhmmss."""
+    if max(numbers) <= 1 and not all(number.is_integer() for number in numbers):
+        days = _part(place).str.replace(",", ".").cast(pl.Float64, strict=False)
+        return (
+            ((days * 86400).round() * 1e9)
+            .cast(pl.Int64)
+            .cast(pl.Time, strict=False)
+            .cast(pl.String)
+        )
+    if max(numbers) <= 24:
+        return _whole(place, 2) + ":00"
+    digits = 6 if max(numbers) > 2400 else 4
+    return _whole(place, digits).str.pad_end(6, "0").str.replace(r"(\d\d)(\d\d)(\d\d)", "$1:$2:$3")
+
+
+def _with_clock(date: Clock, columns: tuple[str, ...], clock: pl.Expr) -> Clock:
+    day = _part(0) if date.text is None else date.text
+    if date.serial:
+        number = day.str.replace(",", ".").cast(pl.Float64, strict=False)
+        millis = (number * date.serial.unit + date.serial.origin) * 1000
+        day = millis.round().cast(pl.Int64).cast(pl.Datetime("ms")).cast(pl.String)
+    day = day.str.replace(r"[T ]+(?:0?0:00|12:00(?::00)? AM).*$", "").fill_null("")
+    return Clock(date.columns + columns, pl.concat_str(day, clock, separator=" "))
+
+
+def _with_milliseconds(clock: Clock, name: str, samples: Samples) -> Clock:
+    if clock.serial or not all(0 <= number < 1000 for number in numbers_in(samples[name])):
+        return clock
+    text = _part(0) if clock.text is None else clock.text
+    halves = text.str.extract_groups(r"^(.*?\d:\d\d:\d\d)(?:\.0+)?([^.\d].*|)$").struct
+    millis = _whole(len(clock.columns), 3)
+    joined = pl.format("{}.{}{}", halves.field("1"), millis, halves.field("2"))
+    return replace(clock, columns=(*clock.columns, name), text=pl.coalesce(joined, text))
+
+
+def _refuse_unreadable(samples: Samples, kinds: dict[str, Kind], free: dict[str, str]) -> None:
+    for name, plain in free.items():
+        if kinds[name] is Kind.TEXT and words.TIME.fullmatch(plain):
+            example = next(cell for cell in samples[name] if kind_of(cell) is Kind.TEXT)
+            raise UserError(
+                f"{example[:60]!r} in column {name!r} is not a time that can be read; write times "
+                "like 2024-03-14 08:00:00, or give --time-column none to take the rows in order"
+            )
+
+
+def choose_clock(clocks: Sequence[Clock], samples: Samples, options: ReadOptions) -> Clock | None:
+    """The time of the readings, where a file gives several."""
+    if options.time_column is not None:
+        return next((clock for clock in clocks if options.time_column in clock.columns), None)
+    if len(clocks) < 2:
+        return clocks[0] if clocks else None
+    read = {clock: clock.sample(samples, options) for clock in clocks}
+    distinct = {clock: found.n_unique() for clock, found in read.items()}
+
+    def merit(clock: Clock) -> tuple[bool, ...]:
+        found = read[clock]
+        return (
+            1.5 * distinct[clock] >= max(distinct.values()),
+            not words.OTHER_TIME.search(words.plain(clock.columns[0])),
+            not found["offset"].has_nulls(),
+            not (found["dmy"] != found["mdy"]).any(),
+            clock.serial is None,
+        )
+
+    return max(clocks, key=merit)

@@ -1,0 +1,70 @@
+"""Opening a file as what its first bytes say it is."""
+
+import bz2
+import gzip
+import io
+import lzma
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import IO, Any, TextIO
+
+import polars as pl
+
+from plantwatch_trainer.tables.frames import frame_source
+from plantwatch_trainer.tables.options import ReadOptions
+from plantwatch_trainer.tables.source import Source
+from plantwatch_trainer.tables.text import text_source
+from plantwatch_trainer.tables.workbook import sheet_as_text
+
+PARQUET_KEEP_BYTES = 64 << 20
+
+_PACKED: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# A header has too few letters to tell one code page from another: given a free choice, the
+# detector reads a degree sign as Thai.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def open_source(path: Path, options: ReadOptions, wanted: Collection[str]) -> Source:
+    origin = path.absolute() if path.is_file() else path.read_bytes()  # a pipe can be read once
+
+    def stored() -> IO[bytes]:
+        return origin.open("rb") if isinstance(origin, Path) else io.BytesIO(origin)
+
+    with stored() as file:
+        magic = file.read(8)
+    notes: list[str] = []
+    if magic.startswith(b"PAR1"):
+        scan = pl.scan_parquet(origin, glob=False, hive_partitioning=False)
+        return frame_source(scan, wanted, PARQUET_KEEP_BYTES)
+    if magic.startswith(_WORKBOOKS):
+        with stored() as file:
+            text = sheet_as_text(file.read(), options.sheet, notes).encode()
+        return text_source(lambda: io.TextIOWrapper(io.BytesIO(text), "utf-8"), wanted, notes)
+
+    def unpacked() -> Any:
+        for start, unpack in _PACKED.items():
+            if magic.startswith(start):
+                return unpack(origin if isinstance(origin, Path) else stored())
+        return stored()
+
+    with unpacked() as file:
+        encoding = options.encoding or _encoding(file.read(1 << 17), notes)
+
+    def reopen() -> TextIO:
+        return io.TextIOWrapper(unpacked(), encoding, errors="replace")
+
+    return text_source(reopen, wanted, notes)
+
+
+def _encoding(start: bytes, notes: list[str]) -> str:
+    import chardet  # slow to load, and not needed for Parquet
+
+    found = chardet.detect(start, include_encodings=_ENCODINGS, prefer_superset=False)["encoding"]
+    if found == "Windows-1252":
+        notes.append("Text read as Windows-1252; if the names look wrong, give --encoding.")
+    return "utf-8" if found in (None, "ascii") else str(found)

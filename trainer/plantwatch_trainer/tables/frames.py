@@ -1,0 +1,95 @@
+"""Columns that already have types: Parquet, data frames and arrays."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plantwatch_agent.errors import UserError
+from plantwatch_trainer.tables.source import (
+    SAMPLE_CELLS,
+    SAMPLE_ROWS,
+    Source,
+    listed,
+    settle_names,
+)
+
+BATCH_CELLS = 4 << 20
+
+
+def frame_source(scan: pl.LazyFrame, wanted: Collection[str], keep_bytes: int) -> Source:
+    schema = scan.collect_schema()
+    odd = [name for name, dtype in schema.items() if not _is_readable(dtype)]
+    notes = [f"Not used (not numbers, times or text): {listed(odd)}."] if odd else []
+    names = dict(zip(schema, settle_names(schema, wanted), strict=True))
+    # By place, as polars takes a name such as '^a$' or '*' for a pattern.
+    columns = {
+        names[name]: pl.nth(place).cast(pl.String) if _is_text(dtype) else pl.nth(place)
+        for place, (name, dtype) in enumerate(schema.items())
+        if name not in odd
+    }
+    rows = scan.select(pl.len()).collect().item()
+    if not rows or not columns:
+        raise UserError("it has no rows of numbers")
+
+    def batches(chosen: Sequence[str], labels: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        selected = scan.select(columns[name].alias(name) for name in chosen)
+        step = min(1 << 19, max(1, BATCH_CELLS // len(chosen)))
+        for start in range(0, rows, step):
+            yield selected.slice(start, step).collect()
+
+    count = min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // len(columns)))
+    head = scan.head(count).collect().select(e.cast(pl.String).alias(n) for n, e in columns.items())
+    samples = {column.name: [(cell or "").strip() for cell in column] for column in head}
+    return Source(dict(samples), batches, keep_bytes, notes)
+
+
+def _is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum | pl.Time)
+
+
+def _is_readable(dtype: pl.DataType) -> bool:
+    simple = isinstance(dtype, pl.Boolean | pl.Date | pl.Datetime | pl.Null)
+    return simple or dtype.is_numeric() or _is_text(dtype)
+
+
+def as_polars(data: Any, names: Sequence[str] | None) -> pl.DataFrame:
+    """In pandas and NumPy, NaN is how an empty cell is written."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        columns = data.lazy().collect().get_columns()
+    elif hasattr(data, "iloc") and hasattr(data, "columns"):
+        columns = [as_series(data.iloc[:, at]).alias(str(n)) for at, n in enumerate(data.columns)]
+    else:
+        array = _as_array(data)
+        columns = [as_series(column) for column in array.T]
+    if names is not None and len(names) != len(columns):
+        raise UserError(f"there are {len(names)} names for {len(columns)} columns; give one each")
+    names = settle_names([column.name for column in columns] if names is None else names, ())
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+
+
+def _as_array(data: Any) -> Any:
+    try:
+        array = np.ma.filled(np.ma.asarray(data, dtype=np.float64), np.nan)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"the data must be a data frame or an array of numbers: {error}") from None
+    if array.ndim != 2:
+        raise UserError(f"the data has the shape {array.shape}; it must be (rows, columns)")
+    return array
+
+
+def as_series(values: Any) -> pl.Series:
+    """A pandas column or index, an array or a list, with no need of pyarrow."""
+    if isinstance(values, pl.Series):
+        return values
+    if getattr(getattr(values, "dtype", None), "tz", None) is not None:
+        return pl.Series(values.to_numpy("datetime64[us]")).dt.replace_time_zone("UTC")
+    array = np.asarray(values)
+    if array.dtype.kind == "M":
+        return pl.Series(array.astype("datetime64[us]"))
+    if array.dtype.kind in "fiubm":
+        return pl.Series(array, nan_to_null=True)
+    empty = values.isna() if hasattr(values, "isna") else [cell is None for cell in array]
+    cells = [None if gap else str(cell) for cell, gap in zip(array, empty, strict=True)]
+    return pl.Series(cells, dtype=pl.String)

@@ -1,0 +1,158 @@
+"""Finding the header and the first data row, among titles, details, groups and units."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from plantwatch_agent.errors import UserError
+from plantwatch_trainer.tables import words
+from plantwatch_trainer.tables.cells import Kind, column_kind, kind_of, numbers_in
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]  # one for each column; may be empty or repeat
+    start: int  # the first data row
+    row: int | None  # where the names are
+
+
+def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
+    """`rows` are the first rows of a file, their cells stripped."""
+    valued = [row for row in rows if any(kind_of(c) in (Kind.NUMBER, Kind.TIME) for c in row)]
+    body = valued[len(valued) // 3 :][-60:] or [row for row in rows if any(row)][-1:]
+    kinds = [column_kind(column) for column in itertools.zip_longest(*body, fillvalue="")]
+    clock = _clock_column(body, kinds)
+    start = _first_data_row(rows, kinds, clock, wanted)
+    if start is None:
+        raise UserError("it has no rows of numbers; check that the export finished")
+    data = [row for row in rows[start : start + 60] if _is_data(row, kinds, clock)] or [rows[start]]
+    used = Counter(map(_used_width, data)).most_common(1)[0][0]
+    above = [at for at in range(start) if any(rows[at]) and not _is_detail(rows[at], used)]
+    if not above:
+        return Header([""] * max(map(len, data)), start, None)
+    at = max(above, key=lambda at: _merit(rows, at, start, clock, wanted))
+    names = list(rows[at])
+    if len(names) == used - 1:
+        names = _name_unnamed_start(names, kinds)
+    if at and any(count > 1 for name, count in Counter(names).items() if name):
+        names = _with_groups(names, rows[at - 1])
+    return Header(names + [""] * (_used_width(names) == len(names) < len(data[0])), start, at)
+
+
+def _used_width(row: Row) -> int:
+    return next((place + 1 for place in reversed(range(len(row))) if row[place]), 0)
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _clock_column(body: Sequence[Row], kinds: Sequence[Kind]) -> int | None:
+    """The column that most often holds a time, if most rows have one there."""
+    counts = {
+        place: sum(place < len(row) and kind_of(row[place]) is Kind.TIME for row in body)
+        for place, kind in enumerate(kinds)
+        if kind is Kind.TIME
+    }
+    best = max(counts, key=counts.__getitem__, default=None)
+    return best if best is not None and 3 * counts[best] >= len(body) else None
+
+
+def _is_data(row: Row, kinds: Sequence[Kind], clock: int | None) -> bool:
+    if clock is not None:
+        return clock < len(row) and kind_of(row[clock]) is Kind.TIME
+    cells = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is Kind.NUMBER]
+    numbers = sum(kind_of(cell) is Kind.NUMBER for cell in cells)
+    statuses = sum(kind_of(c) is Kind.TEXT and bool(words.STATUS.search(c)) for c in cells)
+    return numbers > 0 and numbers + statuses == len(cells)
+
+
+def _first_data_row(
+    rows: Sequence[Row], kinds: Sequence[Kind], clock: int | None, wanted: Collection[str]
+) -> int | None:
+    """Details such as 'Interval, 60' look like data, but a fuller row of names follows them."""
+    start, widest = None, 0
+    for at, row in enumerate(rows):
+        if start is not None and at > start + 40:
+            break
+        names = len({cell for cell in row if kind_of(cell) is Kind.TEXT})
+        if not _is_data(row, kinds, clock):
+            if start is None or (names > widest and names >= _filled(rows[start])):
+                followed = any(_is_data(later, kinds, clock) for later in rows[at + 1 : at + 12])
+                start = None if followed else start
+                widest = max(widest, _filled(row))
+        elif start is None:
+            next_row = rows[at + 1] if at + 1 < len(rows) else ()
+            named = widest >= _filled(row)
+            if clock is None and not named and _names_channels(row, next_row, wanted):
+                widest = _filled(row)
+            else:
+                start = at
+    return start
+
+
+def _names_channels(row: Row, next_row: Row, wanted: Collection[str]) -> bool:
+    """Whether a row of numbers is a header: wavelengths, or 0, 1, 2 as pandas names columns."""
+    if 2 * sum(cell in wanted for cell in row) > _filled(row):
+        return True
+    if any(words.TIME.fullmatch(words.plain(cell)) for cell in row[:2]):
+        return True
+    return _is_axis(row) and not _is_axis(next_row)
+
+
+def _is_axis(row: Row) -> bool:
+    numbers = numbers_in(row)
+    steps = np.diff(numbers)
+    if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+        return numbers == [0, 1] == [place for place, _ in enumerate(filter(None, row))]
+    evenness = np.median(np.abs(np.diff(steps))) / np.median(np.abs(steps))
+    return bool(evenness < (0.05 if len(steps) > 6 else 1e-9))
+
+
+def _is_detail(row: Row, used: int) -> bool:
+    """A title or a setting, which is too narrow to name the columns."""
+    return 2 * _filled(row) < used or len(row) < used - 1
+
+
+def _merit(
+    rows: Sequence[Row], at: int, start: int, clock: int | None, wanted: Collection[str]
+) -> tuple[int, ...]:
+    row = rows[at]
+    names = {cell for cell in row if cell and not words.UNIT.fullmatch(cell)}
+    times = sum(kind_of(cell) is Kind.TIME for cell in row)
+    fits = len(row) in (len(rows[start]) - 1, len(rows[start]), _used_width(rows[start]))
+    ends = (*row[:3], *row[-1:]) if clock is None else row[clock : clock + 1]
+    time_named = any(words.TIME.fullmatch(words.plain(cell)) for cell in ends)
+    adjoins = all(map(any, rows[at:start]))
+    annotation = row[0].startswith("#") and not time_named
+    is_setting = times > 0 or any(cell.endswith(":") for cell in row[:1])
+    matches = sum(cell in wanted for cell in row)
+    # Where all else is equal the first row wins, as descriptions and units come under names.
+    return matches, not (is_setting or annotation), fits, len(names) + time_named, adjoins, -at
+
+
+def _name_unnamed_start(names: list[str], kinds: Sequence[Kind]) -> list[str]:
+    """R leaves out the name of its row labels, and a space splits a time from its date."""
+    is_time_name = words.TIME.fullmatch(words.plain(names[0]))
+    if is_time_name and list(kinds[:2]) == [Kind.TIME] * 2:
+        return [names[0], "", *names[1:]]
+    return ["", *names] if not is_time_name and kinds[0] is not Kind.NUMBER else names
+
+
+def _with_groups(names: list[str], groups: Row) -> list[str]:
+    """Tell repeated names apart by the row above, where a merged cell covers several columns."""
+    if _filled(groups) < 2:
+        return names
+    counts, group, joined = Counter(names), "", []
+    for name, above in itertools.zip_longest(names, groups[: len(names)], fillvalue=""):
+        group = above or group
+        if name and group and counts[name] > 1:
+            name = group if re.fullmatch(words.VALUE, name) else f"{group} {name}"
+        joined.append(name)
+    return joined

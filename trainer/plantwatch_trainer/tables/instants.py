@@ -1,0 +1,159 @@
+"""Stamps to instants, which takes the whole file: the order of day and month, and the zone."""
+
+import re
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.arrays import Bools, Ints
+from plantwatch_trainer.tables import spelling
+from plantwatch_trainer.tables.options import DATE_ORDERS, ReadOptions
+from plantwatch_trainer.tables.stamps import DAY, HOUR, MINUTE
+
+_ORDER_WORDS = {"dmy": "day/month/year", "mdy": "month/day/year", "ymd": "year/month/day"}
+# Between them, these repeat the hours that most plants' clocks do.
+_COMMON_ZONES = (
+    "Europe/Berlin", "Europe/London", "Europe/Helsinki", "America/New_York", "America/Santiago",
+    "Australia/Sydney",
+)  # fmt: skip
+
+
+def shown(micros: int) -> str:
+    return str(datetime(1970, 1, 1) + timedelta(microseconds=int(micros)))
+
+
+def wall_clock(
+    stamps: pl.DataFrame, example: str, options: ReadOptions, notes: list[str]
+) -> pl.Series:
+    """Microseconds on the wall clock, null where a row has no time. `example` is a cell's text."""
+    walls = stamps["dmy"]
+    if not (walls.equals(stamps["mdy"]) and walls.equals(stamps["ymd"])):
+        order = options.date_order or _date_order(stamps, example)
+        walls = stamps[order]
+        others = stamps.select(pl.coalesce(DATE_ORDERS if options.date_order else ["dmy", "mdy"]))
+        if (misfits := walls.is_null() & others.to_series().is_not_null()).any():
+            raise UserError(
+                f"the date in data row {misfits.arg_true()[0] + 1} is not {_ORDER_WORDS[order]}; "
+                "write all dates in one order, and give that as --date-order if it is needed"
+            )
+        notes.append(f"Dates read as {_ORDER_WORDS[order]}.")
+    return _date_bare_clocks(walls, notes)
+
+
+def _date_order(stamps: pl.DataFrame, example: str) -> str:
+    fewest = min(stamps[order].null_count() for order in DATE_ORDERS)
+    readings: dict[str, Ints] = {}
+    for order in DATE_ORDERS:
+        walls = stamps[order].drop_nulls().to_numpy()
+        walls = walls[walls > (spelling.NO_DATE + 1) * DAY]
+        fits = stamps[order].null_count() == fewest
+        if fits and not any(np.array_equal(walls, other) for other in readings.values()):
+            readings[order] = walls
+    left = [order for order, walls in readings.items() if _one_way(walls // DAY)] or list(readings)
+    # Rows taken several times a day come on days that are close together, not a month apart.
+    distinct = np.unique(readings[left[0]])
+    if len(distinct) > len(np.unique(distinct // DAY)):
+        spans = {order: np.ptp(readings[order] // DAY) for order in left}
+        left = [order for order in left if spans[order] <= 4 * min(spans.values())]
+    if len(left) > 1 and not re.search(r"\d-\d+-\d", example):
+        left = [order for order in left if order != "ymd"]  # only 24-03-14 often starts with a year
+    if len(left) > 1:
+        differs = int(np.argmax(readings[left[0]] != readings[left[1]]))
+        choices = " or ".join(
+            f"{shown(readings[order][differs])[:10]} (--date-order {order})" for order in left
+        )
+        raise UserError(
+            f"nothing tells the day from the month in dates such as {example!r}; "
+            f"say whether it has {choices}"
+        )
+    return left[0]
+
+
+def _one_way(values: Ints) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _date_bare_clocks(walls: pl.Series, notes: list[str]) -> pl.Series:
+    """A clock with no date takes the last date above it, or counts days from 1970."""
+    bare = (walls < (spelling.NO_DATE + 1) * DAY).fill_null(False)
+    if not bare.any():
+        return walls
+    clocks = walls % DAY
+    days = (walls - clocks).set(bare, None).forward_fill()
+    if days.null_count() == len(days):
+        notes.append("The times have no date: the first day is taken as 1970-01-01.")
+        steps = clocks.forward_fill().diff().fill_null(0)
+        days = ((steps < -DAY // 2).cast(pl.Int64) - (steps > DAY // 2).cast(pl.Int64)).cum_sum()
+        days = (days - days.min()) * DAY
+    return days + clocks
+
+
+def to_utc(walls: Ints, offsets: pl.Series, tags: Ints, zone: str | None) -> Ints:
+    """Instants of rows that are in the order logged. `zone` applies where a row has no offset."""
+    if offsets.null_count() and zone and spelling.offset_in(zone) is None:
+        local = offsets.is_null().to_numpy()
+        walls = walls.copy()
+        walls[local] = _from_zone(walls[local], tags[local], zone)
+    minutes = offsets.fill_null(spelling.offset_in(zone or "") or 0)
+    return walls - minutes.cast(pl.Int64).to_numpy() * MINUTE if (minutes != 0).any() else walls
+
+
+def _in_zone(walls: Ints, zone: str) -> tuple[pl.Series, pl.Series]:
+    """The earlier and the later instant that each wall time may be; null if it never was."""
+    naive = pl.Series(walls).cast(pl.Datetime("us")).dt
+    earlier = naive.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    later = naive.replace_time_zone(zone, ambiguous="latest", non_existent="null")
+    return earlier.dt.epoch("us"), later.dt.epoch("us")
+
+
+def _from_zone(walls: Ints, tags: Ints, zone: str) -> Ints:
+    earlier, later = _in_zone(walls, zone)
+    if earlier.has_nulls():
+        raise UserError(
+            f"the time {shown(walls[earlier.is_null().arg_true()[0]])} never was in {zone}, whose "
+            "clocks skipped it; for a logger that ignores summer time, give its offset instead, "
+            "as in --timezone UTC+01:00"
+        )
+    instants = earlier.to_numpy(writable=True)
+    twice = (earlier != later).arg_true().to_numpy().astype(np.int64)
+    for night in np.unique(walls[twice] // DAY):
+        rows = twice[walls[twice] // DAY == night]
+        second = rows[_second_pass(walls, tags, rows)]
+        instants[second] = later.gather(second).to_numpy()
+    return instants
+
+
+def _second_pass(walls: Ints, tags: Ints, rows: Ints) -> Bools:
+    """Which of the rows in one repeated hour were logged after the clocks went back."""
+    hour = pl.DataFrame({"wall": walls[rows], "tag": tags[rows], "row": rows})
+    wall, row = pl.col("wall"), pl.col("row")
+    # A file in time order has the hour in one run of rows; one in tag order, in a run for each.
+    hour = hour.with_columns(run=(row.diff() != 1).fill_null(True).cum_sum())
+    hour = hour.with_columns(back=(wall.diff() < 0).fill_null(False).cum_sum().over("run"))
+    stepped_once = pl.col("back").max().over("run") == 1
+    # Sorted by wall time, the two passes are interleaved.
+    rank = pl.int_range(pl.len()).over("tag", "wall")
+    repeat = 2 * rank >= pl.len().over("tag", "wall")
+    starts_inside = rows[0] == 0 and rows[-1] + 1 < len(walls) and not hour["back"].any()
+    choice = pl.when(stepped_once).then(pl.col("back") == 1).otherwise(repeat | bool(starts_inside))
+    return hour.select(choice).to_series().to_numpy()
+
+
+def clock_change(before: Ints, after: Ints) -> str | None:
+    """Of steps back in time, tell of one that is just where summer time ends in some zone."""
+    near = before - after < HOUR
+    for zone in _COMMON_ZONES if near.any() else ():
+        inside = near.copy()
+        for walls in (before, after):
+            earlier, later = _in_zone(walls, zone)
+            inside &= (earlier != later).fill_null(False).to_numpy()
+        if inside.any():
+            return (
+                f"the hour around {shown(after[inside][0])} comes twice, as when summer time ends; "
+                f"name the zone, as in --timezone {zone}, or give --timezone UTC to take the times "
+                "as written"
+            )
+    return None

@@ -1,0 +1,62 @@
+"""What every file format is brought to: named columns that can be read in batches."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+from plantwatch_agent.errors import UserError
+
+MAX_COLUMNS = 20_000
+MAX_ROWS = 100_000_000
+SAMPLE_ROWS = 1000
+SAMPLE_CELLS = 30_000
+
+Samples: TypeAlias = dict[str, Sequence[str]]  # each column's first cells, as text
+
+
+@dataclass(frozen=True)
+class Source:
+    """`batches(columns, labels)` starts from the top each time, and leaves `labels` unparsed."""
+
+    samples: Samples
+    batches: Callable[[Sequence[str], Collection[str]], Iterator[pl.DataFrame]]
+    keep_bytes: int  # numbers are kept in memory up to this size, and past it are read again
+    notes: list[str]  # complete once the batches have been read
+    separator: str | None = None
+
+
+def clean(name: str) -> str:
+    """A name without stray spaces, and with one spelling of each accent."""
+    if "\ufffd" in name:
+        raise UserError(f"the name {name!r} is garbled; name the file's encoding with --encoding")
+    return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").splitlines()).strip())
+
+
+def settle_names(names: Iterable[str], wanted: Collection[str]) -> list[str]:
+    """Names that are filled in and distinct, and spelled as wanted where only the case differs."""
+    given = [clean(name) or f"column_{place}" for place, name in enumerate(names, 1)]
+    if len(given) > MAX_COLUMNS:
+        raise UserError(f"it has {len(given):,} columns or tags; the limit is {MAX_COLUMNS:,}")
+    unmatched = {name.casefold(): name for name in sorted(set(wanted) - set(given))}
+    seen = Counter[str]()
+    settled: dict[str, None] = {}
+    for name in given:
+        stem = spelled = name if name in wanted else unmatched.get(name.casefold(), name)
+        while spelled in settled:
+            seen[stem] += 1
+            spelled = f"{stem} ({seen[stem] + 1})"
+        settled[spelled] = None
+    return list(settled)
+
+
+def listed(names: Collection[str], most: int = 8) -> str:
+    shown = ", ".join(repr(name[:60]) for name in list(names)[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
