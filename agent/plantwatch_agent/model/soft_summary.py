@@ -1,0 +1,111 @@
+"""How a soft sensor was chosen and how it validated, as stored in the model's manifest."""
+
+from dataclasses import dataclass
+
+from plantwatch_agent.model.soft import Method, Mixture
+
+USEFUL_R2 = 0.1  # below this, a model is not worth more than quoting the mean
+ROUGH_R2 = 0.5
+METHOD_NAMES = {"pls": "PLS", "kpls": "kernel PLS", "lssvm": "multi-kernel LS-SVM"}
+
+
+@dataclass(frozen=True)
+class MethodScore:
+    """One method at its best settings, on lab values held out from its fit."""
+
+    method: Method
+    rmse: float
+    r2: float
+    settings: str  # in words
+
+
+@dataclass(frozen=True)
+class Influence:
+    """A sensor that matters."""
+
+    sensor: str
+    share: float  # of all sensors' effect on the prediction
+    lag: int  # rows back at which it matters most
+
+
+@dataclass(frozen=True)
+class SwarmScore:
+    """The swarm's mixture beside simpler choices, all on the search's rows and folds."""
+
+    mixture: Mixture
+    gamma: float
+    rmse: float
+    equal_weights_rmse: float
+    single_kernel: str
+    single_kernel_rmse: float
+
+
+@dataclass(frozen=True)
+class SoftSummary:
+    """Errors are in the target's units."""
+
+    target: str
+    method: Method
+    samples: int  # lab values fitted on
+    left_out: int  # lab values taken for mistakes, or whose rows held a wild reading
+    folds: int
+    rmse: float
+    r2: float
+    mean_rmse: float  # of predicting the mean
+    half_width: float
+    predictable: bool
+    reach: int
+    methods: tuple[MethodScore, ...]
+    influences: tuple[Influence, ...]
+    swarm: SwarmScore | None
+
+
+def describe(summary: SoftSummary) -> list[str]:
+    """The summary in plain words, a line at a time."""
+    left_out = f" ({summary.left_out:,} more left out as implausible)" if summary.left_out else ""
+    lines = [
+        f"Soft sensor for {summary.target}: {METHOD_NAMES[summary.method]}, "
+        f"fitted on {summary.samples:,} lab values{left_out}.",
+        f"  {_verdict(summary)}",
+        f"  Errors on {summary.folds} held-out blocks:",
+    ]
+    for score in summary.methods:
+        chosen = " (chosen)" if score.method == summary.method else ""
+        lines.append(
+            f"    {METHOD_NAMES[score.method]:<20} RMSE {score.rmse:<10.4g} R² {score.r2:<6.3f} "
+            f"{score.settings}{chosen}"
+        )
+    lines.append(f"    {'predicting the mean':<20} RMSE {summary.mean_rmse:.4g}")
+    if swarm := summary.swarm:
+        lines.append(
+            f"  Kernel weights in the search: the swarm's gave RMSE {swarm.rmse:.4g}, equal "
+            f"weights {swarm.equal_weights_rmse:.4g}, and the best single kernel "
+            f"({swarm.single_kernel}) {swarm.single_kernel_rmse:.4g}."
+        )
+    lags = f"up to {_rows(summary.reach)} back" if summary.reach else "none, only the present row"
+    lines.append(f"  Input lags: {lags}.")
+    if summary.predictable and summary.influences:
+        lines.append(f"  Inputs that matter: {', '.join(map(_influence, summary.influences))}.")
+    return lines
+
+
+def _verdict(summary: SoftSummary) -> str:
+    if not summary.predictable:
+        return (
+            f"{summary.target} cannot be predicted from these sensors: on held-out rows the model "
+            "does little or no better than the mean. Do not rely on it without lab feedback."
+        )
+    quality = "only roughly" if summary.r2 < ROUGH_R2 else "from these sensors"
+    return (
+        f"{summary.target} can be predicted {quality}: 95% of held-out lab values were "
+        f"within ±{summary.half_width:.3g}."
+    )
+
+
+def _influence(influence: Influence) -> str:
+    lag = f", {_rows(influence.lag)} back" if influence.lag else ""
+    return f"{influence.sensor} ({influence.share:.0%}{lag})"
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count} rows"

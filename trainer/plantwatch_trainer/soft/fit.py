@@ -1,0 +1,199 @@
+"""Fits one target's soft sensor. Targets share nothing, so none can make another worse.
+
+Each step is decided on held-out blocks, and keeps the simpler choice unless another clearly wins:
+the inputs (lags.py), the kernels' view of them (judge.py), each method's settings (search.py), and
+the method (trial.py). The winner is then fitted on all the samples (assemble.py).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.arrays import Floats, Ints
+from plantwatch_agent.model.soft import Method, Mixture, Recipe, SoftSensor
+from plantwatch_agent.model.soft_summary import USEFUL_R2, SoftSummary
+from plantwatch_trainer.history import History, Progress
+from plantwatch_trainer.soft.assemble import finish, fit_inputs, influences
+from plantwatch_trainer.soft.folds import Fold, make_folds, rms, simplest
+from plantwatch_trainer.soft.judge import choose_view, mistyped
+from plantwatch_trainer.soft.lags import choose_windows
+from plantwatch_trainer.soft.pls import Pls, fit_pls, standardise
+from plantwatch_trainer.soft.samples import (
+    MOST_CELLS,
+    Fill,
+    Samples,
+    ages,
+    labelled,
+    reach_of,
+    read_inputs,
+    wild,
+    without,
+)
+from plantwatch_trainer.soft.search import Surface, SwarmSearch, search_kpls, search_lssvm
+from plantwatch_trainer.soft.settings import SoftSettings
+from plantwatch_trainer.soft.trial import Trial, try_kernels, try_pls
+from plantwatch_trainer.soft.validation import Validation, make_splits
+
+SEARCH_SAMPLES = 2000
+SEARCH_CELLS = 600_000
+SEARCH_LANDMARKS = 128
+TRIAL_SAMPLES = 5000
+TRIAL_CELLS = 1_500_000
+LEAST_GAP = 5  # rows between a held-out block and the rows fitted on
+
+
+@dataclass(frozen=True)
+class SoftTrace:
+    """What a report can draw. It is not stored in the model."""
+
+    rows: Ints  # (n,) the history rows that were validated on
+    measured: Floats  # (n,)
+    predicted: Floats  # (n,) by fits that never saw them
+    surface: Surface | None  # if kernel PLS searched RBF widths
+    swarm: SwarmSearch | None  # if an LS-SVM was tried: its convergence and kernel weights
+
+
+@dataclass(frozen=True)
+class SoftFit:
+    sensor: SoftSensor
+    summary: SoftSummary
+    trace: SoftTrace
+    inputs: tuple[str, ...]  # such as "flow", "flow[-5]" and "flow[-8..-11]" for a mean
+    pls: Pls | None  # coefficients and loadings for `inputs`, if PLS was tried
+
+
+@dataclass(frozen=True)
+class Study:
+    """The samples for one choice of inputs."""
+
+    present: Samples  # with every sensor's own value
+    samples: Samples  # to fit on
+    checked: Samples  # those of them to validate on
+    folds: list[Fold]  # of `checked`
+    left_out: int
+
+
+def fit_soft_sensor(
+    history: History, target: str, y: Floats, settings: SoftSettings, progress: Progress, fill: Fill
+) -> SoftFit:
+    """Fit y (rows,), which is NaN where there is no lab value. `fill` estimates missing cells."""
+    present, left_out = labelled(history, target, y, fill)
+    columns = np.flatnonzero(standardise(present.x)[2])
+    if not len(columns):
+        raise UserError(
+            f"No sensor varies over the rows where '{target}' has a lab value, so there is "
+            "nothing to predict it from. Check that the lab times match the sensors' times."
+        )
+    progress(f"{target}: choosing inputs and lags on {len(present):,} lab values")
+    linear = settings.method == "pls" or (settings.method, settings.kernel) == ("kpls", "linear")
+    windows = choose_windows(history, present, columns, fill, settings.lags, linear)
+    study = prepare(history, present, left_out, windows, fill)
+    recipe = Recipe(windows, whitening=0.0, focus=0, mixture=Mixture(linear=1.0), strength=1.0)
+    trials, surface, swarm = [], None, None
+    if settings.method in ("auto", "pls"):
+        trials.append(try_pls(recipe, study.checked, study.folds, settings.components))
+    if settings.method != "pls":
+        progress(f"{target}: searching kernels")
+        recipes, surface, swarm = _search(recipe, study.samples, settings, linear)
+        progress(f"{target}: comparing methods on held-out blocks")
+        trials += kernel_trials(recipes, study, settings)
+    return conclude(history, target, study, trials, settings, surface, swarm)
+
+
+def prepare(history: History, present: Samples, left_out: int, windows: Ints, fill: Fill) -> Study:
+    """Read the inputs, and leave out the samples that would mislead a fit."""
+    reach = reach_of(windows)
+    kept = without(present, ages(history, present.rows) < reach).thinned(MOST_CELLS // len(windows))
+    samples = Samples(kept.rows, read_inputs(history, kept.rows, windows, fill), kept.y)
+    if reach:
+        samples = without(samples, wild(samples.x))
+    samples = without(samples, mistyped(samples))
+    checked = samples.thinned(min(TRIAL_SAMPLES, TRIAL_CELLS // len(windows)))
+    folds = make_folds(checked.rows, max(reach, LEAST_GAP))
+    return Study(present, samples, checked, folds, left_out + len(kept) - len(samples))
+
+
+def _search(
+    recipe: Recipe, samples: Samples, settings: SoftSettings, linear: bool
+) -> tuple[dict[Method, Recipe], Surface | None, SwarmSearch | None]:
+    samples = samples.thinned(min(SEARCH_SAMPLES, SEARCH_CELLS // samples.x.shape[1]))
+    folds = make_folds(samples.rows, max(reach_of(recipe.windows), LEAST_GAP))
+    view = (0.0, 0) if linear else choose_view(samples, folds)
+    recipe = replace(recipe, whitening=view[0], focus=view[1])
+    landmarks = min(settings.landmarks, SEARCH_LANDMARKS)
+    splits = make_splits(samples, folds, view, landmarks, settings.seed)
+    recipes: dict[Method, Recipe] = {}
+    surface = swarm = None
+    if settings.method in ("auto", "kpls"):
+        mixture, surface = search_kpls(Validation(splits), samples.y, settings)
+        recipes["kpls"] = replace(recipe, mixture=mixture)
+    if settings.method in ("auto", "lssvm"):
+        swarm = search_lssvm(Validation(splits), samples.y, settings)
+        recipes["lssvm"] = replace(recipe, mixture=swarm.score.mixture, strength=swarm.score.gamma)
+    return recipes, surface, swarm
+
+
+def kernel_trials(
+    recipes: dict[Method, Recipe], study: Study, settings: SoftSettings
+) -> list[Trial]:
+    """Try recipes that share one view."""
+    first = next(iter(recipes.values()))
+    view = first.whitening, first.focus
+    splits = make_splits(study.checked, study.folds, view, settings.landmarks, settings.seed)
+    return [
+        try_kernels(method, recipe, splits, study.checked.y, settings.components)
+        for method, recipe in recipes.items()
+    ]
+
+
+def conclude(
+    history: History,
+    target: str,
+    study: Study,
+    trials: list[Trial],
+    settings: SoftSettings,
+    surface: Surface | None = None,
+    swarm: SwarmSearch | None = None,
+) -> SoftFit:
+    """Fit the best of the trials on all the samples. PLS, if it is among them, comes first."""
+    samples, y = study.samples, study.checked.y
+    errors = [np.array([rms((t.held_out - y)[f.test]) for f in study.folds]) for t in trials]
+    plain = trials[0].method == "pls"
+    best = trials[0 if plain and simplest(errors) == 0 else np.mean(errors, axis=1).argmin()]
+    draft = fit_inputs(target, best.method, best.recipe, samples, settings)
+    sensor = finish(draft, study.checked, best.held_out, study.present)
+    if history.times is not None:
+        sensor = replace(sensor, last_sample=float(history.times[samples.rows[-1]]))
+    score = best.score(y)
+    mean_errors = np.concatenate([y[fold.test] - y[fold.train].mean() for fold in study.folds])
+    summary = SoftSummary(
+        target=target,
+        method=best.method,
+        samples=len(samples),
+        left_out=study.left_out,
+        folds=len(study.folds),
+        rmse=score.rmse,
+        r2=score.r2,
+        mean_rmse=float(rms(mean_errors)),
+        half_width=sensor.half_width,
+        # The best of many tries on few samples explains a little by luck.
+        predictable=score.r2 > USEFUL_R2 + 6 / len(y),
+        reach=sensor.reach,
+        methods=tuple(trial.score(y) for trial in trials),
+        influences=tuple(influences(draft, samples, history.names)),
+        swarm=swarm.score if swarm else None,
+    )
+    return SoftFit(
+        sensor=sensor,
+        summary=summary,
+        trace=SoftTrace(study.checked.rows, y, best.held_out, surface, swarm),
+        inputs=tuple(_input_name(history.names[c], *shape) for c, *shape in best.recipe.windows),
+        pls=fit_pls(samples.x, samples.y, int(trials[0].recipe.strength)) if plain else None,
+    )
+
+
+def _input_name(sensor: str, lag: int, span: int) -> str:
+    if span > 1:
+        return f"{sensor}[{-lag}..{1 - lag - span}]"
+    return f"{sensor}[{-lag}]" if lag else sensor

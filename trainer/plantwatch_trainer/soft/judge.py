@@ -1,0 +1,76 @@
+"""Quick held-out errors, for the choices that come before the search: inputs and view."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from plantwatch_agent.model.arrays import Bools, Floats
+from plantwatch_trainer.soft.folds import Fold, rms, simplest
+from plantwatch_trainer.soft.pls import pls_predictions
+from plantwatch_trainer.soft.samples import Samples
+from plantwatch_trainer.soft.view import (
+    QUICK_MIXTURE,
+    View,
+    fit_view,
+    quick_fit,
+    quick_path,
+    views,
+)
+
+WHITENINGS = (0.0, 0.5, 0.75, 1.0)
+MOST_FOCUS = 3
+QUICK_MIXTURES = (replace(QUICK_MIXTURE, width=1.0), replace(QUICK_MIXTURE, width=16.0))
+QUICK_COMPONENTS = 30
+MISTAKE = 12.0  # times the usual error
+
+
+def input_errors(splits: Sequence[tuple[Samples, Samples]], linear: bool) -> Floats:
+    """Each (train, test) split's RMSE (splits,) with these inputs, at the best quick setting."""
+    table = []
+    for train, test in splits:
+        predictions = [pls_predictions(train.x, train.y, test.x, QUICK_COMPONENTS)]
+        if not linear:
+            view = fit_view(train.x, train.y, whitening=0.0, focus=2)
+            predictions.append(_kernel_predictions(view, train, test))
+        table.append(rms(np.hstack(predictions) - test.y[:, None]))
+    return _at_best_setting(table)
+
+
+def choose_view(samples: Samples, folds: Sequence[Fold]) -> tuple[float, int]:
+    """The least whitening and focus that do as well on held-out blocks as any."""
+    tables: dict[tuple[int, float], list[Floats]] = {}
+    for fold in folds:
+        train, test = samples[fold.train], samples[fold.test]
+        for whitening in WHITENINGS:
+            candidates = islice(views(train.x, train.y, whitening), MOST_FOCUS + 1)
+            for focus, view in enumerate(candidates):
+                errors = _kernel_predictions(view, train, test) - test.y[:, None]
+                tables.setdefault((focus, whitening), []).append(rms(errors))
+    choices = sorted(tables)
+    focus, whitening = choices[simplest([_at_best_setting(tables[c]) for c in choices])]
+    return whitening, focus
+
+
+def mistyped(samples: Samples) -> Bools:
+    """Lab values (n,) that neither the sensors nor the lab values around them come near."""
+    u = fit_view(samples.x, samples.y, whitening=0.0, focus=1)(samples.x)
+    sums, coefficients = quick_fit(u, samples.y)
+    errors = np.abs(sums.centred(u) @ coefficients + sums.level - samples.y)
+    usual = rms(np.sort(errors)[: -max(1, len(errors) // 50)])
+    beside = np.pad(errors, 1)
+    found: Bools = errors > np.maximum(MISTAKE * usual, 3 * np.maximum(beside[:-2], beside[2:]))
+    return found
+
+
+def _kernel_predictions(view: View, train: Samples, test: Samples) -> Floats:
+    """(test rows, settings)"""
+    u, new = view(train.x), view(test.x)
+    paths = (quick_path(u, train.y, mixture) for mixture in QUICK_MIXTURES)
+    return np.hstack([sums.centred(new) @ path + sums.level for sums, path, _ in paths])
+
+
+def _at_best_setting(table: Sequence[Floats]) -> Floats:
+    errors = np.array(table)  # (folds, settings)
+    return errors[:, errors.mean(axis=0).argmin()]

@@ -1,0 +1,103 @@
+"""How the kernels see the inputs: scaled, partly whitened, and stretched where the target changes.
+
+Plain z-scores let a few strong, shared swings set every distance, and give a sensor that does not
+matter as much say as one that does. Whitening cures the first. *Focus* cures the second: fit a
+quick model, and stretch each direction by how steeply that model changes along it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.kernels import squared_lengths
+from plantwatch_agent.model.soft import Mixture
+from plantwatch_trainer.soft.features import Sums, kernels_of, sum_features
+from plantwatch_trainer.soft.pls import standardise
+
+MOST_DIRECTIONS = 192
+QUICK_ROWS = 4000
+QUICK_LANDMARKS = 128
+QUICK_GAMMAS = 10.0 ** np.arange(-3, 8)
+QUICK_MIXTURE = Mixture(width=4.0, rbf=0.9, linear=0.1)
+
+
+@dataclass(frozen=True)
+class View:
+    """Projects inputs so that the mean squared length of a training row is 1."""
+
+    centre: Floats  # (inputs,)
+    projection: Floats  # (inputs, directions)
+
+    def __call__(self, x: Floats) -> Floats:
+        return (x - self.centre) @ self.projection
+
+
+def fit_view(x: Floats, y: Floats, whitening: float, focus: int) -> View:
+    return next(islice(views(x, y, whitening), focus, None))
+
+
+def views(x: Floats, y: Floats, whitening: float) -> Iterator[View]:
+    """Views of x (n, inputs) after 0, 1, 2, … rounds of focus on y (n,)."""
+    scaled, centre, gain = standardise(x)
+    variances, axes = _principal_axes(scaled)
+    # The floor keeps whitening from magnifying what is only rounding.
+    axes = axes / (variances + 1e-7 * variances[0]) ** (whitening / 2)
+    rows = np.random.default_rng(0).permutation(len(x))[:QUICK_ROWS]
+    scaled, y = scaled[rows], y[rows]
+    while True:
+        u = scaled @ axes
+        length = np.sqrt(squared_lengths(u).mean()) or 1.0
+        axes = axes / length
+        yield View(centre, axes * gain[:, None])
+        axes = axes @ _stretch(u / length, y)
+
+
+def _principal_axes(scaled: Floats) -> tuple[Floats, Floats]:
+    """Variances (directions,), largest first, and their axes (inputs, directions)."""
+    wide = scaled.shape[1] > len(scaled)
+    values, vectors = np.linalg.eigh(scaled @ scaled.T if wide else scaled.T @ scaled)
+    if values[-1] <= 0:
+        return np.ones(1), np.zeros((scaled.shape[1], 1))
+    kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1][:MOST_DIRECTIONS]
+    values, vectors = values[kept], vectors[:, kept]
+    return values / len(scaled), scaled.T @ vectors / np.sqrt(values) if wide else vectors
+
+
+def _stretch(u: Floats, y: Floats) -> Floats:
+    """(directions, directions): the fourth root of a quick model's mean gradient outer product."""
+    sums, coefficients = quick_fit(u, y)
+    (term,), slopes = sums.basis.unfold(coefficients)
+    landmarks = sums.basis.landmarks
+    pulls = term.kernel(u, landmarks) * term.weights
+    gradients = (pulls @ landmarks - pulls.sum(axis=1)[:, None] * u) * (2 / term.kernel.width)
+    gradients += slopes
+    values, vectors = np.linalg.eigh(gradients.T @ gradients)
+    if values[-1] <= 0:
+        return np.eye(len(values))
+    stretch: Floats = vectors * (np.maximum(values / values[-1], 0) + 1e-6) ** 0.25
+    return stretch
+
+
+def quick_path(u: Floats, y: Floats, mixture: Mixture) -> tuple[Sums, Floats, Floats]:
+    """A small kernel ridge: sums, coefficients (features, γ) and degrees of freedom (γ,)."""
+    landmarks = u[np.random.default_rng(0).permutation(len(u))[:QUICK_LANDMARKS]]
+    sums = sum_features(kernels_of(mixture), landmarks, u, y)
+    scales = sums.basis.scales(mixture)
+    values, vectors = np.linalg.eigh(sums.gram * scales * scales[:, None])
+    values = np.maximum(values, 0)[:, None]
+    shrink = 1 / (values + 1 / QUICK_GAMMAS)
+    coefficients = vectors @ (shrink * ((sums.cross * scales) @ vectors)[:, None])
+    return sums, coefficients * scales[:, None], 1 + (values * shrink).sum(axis=0)
+
+
+def quick_fit(u: Floats, y: Floats) -> tuple[Sums, Floats]:
+    """The quick model's sums and coefficients (features,), by generalised cross-validation."""
+    sums, path, freedom = quick_path(u, y, QUICK_MIXTURE)
+    explained = 2 * sums.cross @ path - np.einsum("fg,fg->g", path, sums.gram @ path)
+    total = y.var() * len(y)
+    unexplained = np.maximum(total - explained, 1e-12 * total)
+    spare = np.maximum(len(y) - freedom, 1e-6)
+    return sums, path[:, np.argmin(unexplained / spare**2)]
