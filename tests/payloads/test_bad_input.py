@@ -164,13 +164,13 @@ def monsters():
         unit * (size // len(unit)) for unit in (b"m a=1\n", b"a=,", b"\x12\x00", b"\\", b" ")
     )
     yield bytes(8 * size)
-    yield b"m " + b'a="x",' * 90_000
+    yield b"m " + b'a="x",' * 59_000
     yield b'{"c":' * 500 + b"1" + b"}" * 500
-    yield b'{"a":[' + b"NaN," * 99_000 + b"0]}"
+    yield b'{"a":[' + b"NaN," * 59_000 + b"0]}"
     yield b'{"a":"' + b"x" * size + b'","b":nan}'
-    yield b'{"t":1,' + b",".join(b'"%x":1' % i for i in range(99_000)) + b"}"
-    yield b"[" + b",".join(b'{"t":%d,"a":1}' % i for i in range(29_000)) + b"]"
-    yield wire.payload(*[wire.metric("a", int=1, time=i) for i in range(50_000)])
+    yield b'{"t":1,' + b",".join(b'"%x":1' % i for i in range(59_000)) + b"}"
+    yield b"[" + b",".join(b'{"t":%d,"a":1}' % i for i in range(19_000)) + b"]"
+    yield wire.payload(*[wire.metric("a", int=1, time=i) for i in range(29_000)])
     yield wire.chunk(2, wire.chunk(9, b"\x0a\x00" * 500_000))
     nested = wire.metric("a", int=1)
     for _ in range(2000):
@@ -189,7 +189,7 @@ def endure():
     ]
     payloads = list(monsters())
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + 40 * 2**20,) * 2)
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + 24 * 2**20,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     for decoder, topic in decoders:
         for payload in payloads:

@@ -83,8 +83,17 @@ class DocumentReader(Reader):
             self._problems["unknown topic"] += 1
             return {}
         document = self._parse(payload)
-        found = self._found = {}
-        self._untimed = None
+        try:
+            self._read_document(prefix, document)
+            if self._untimed and not self._found:
+                raise self._untimed
+            if self._untimed:
+                self._problems[self._untimed.cause] += 1
+            return self._found
+        finally:
+            self._found, self._untimed = {}, None
+
+    def _read_document(self, prefix: str, document: Any) -> None:
         if isinstance(document, list) and (not document or isinstance(document[0], dict)):
             for message in document:
                 self._read_message(prefix, message)
@@ -95,12 +104,7 @@ class DocumentReader(Reader):
         elif self._wanted(BARE_NAME):
             self._walk(BARE_NAME, document, ())
         else:
-            raise BadMessage("wrong shape", f"{excerpt(payload)} is not a JSON object")
-        if self._untimed and not found:
-            raise self._untimed
-        if self._untimed:
-            self._problems[self._untimed.cause] += 1
-        return found
+            raise BadMessage("wrong shape", f"{excerpt(document)} is not a JSON object")
 
     def _wanted(self, name: str) -> bool:
         return len(name) <= MAX_NAME if self._listing else name in self._names

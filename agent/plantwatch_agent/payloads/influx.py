@@ -58,9 +58,10 @@ def _plain_record(line: str) -> dict[str, Any] | None:
         return None
     pairs = (match[3] + ",").replace("i,", ",").replace("=", '":').replace(",", ',"')
     try:
-        return _assemble(match, _decode_numbers('{"' + pairs[:-2] + "}"))
+        fields = _decode_numbers('{"' + pairs[:-2] + "}")
     except ValueError:
         return None
+    return None if "" in fields else _assemble(match, fields)
 
 
 def _assemble(match: re.Match[str], fields: dict[str, Any]) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import msgspec
 
 MAX_BYTES = 1 << 20
 # Parsed, a small object or value takes twenty times its text in memory: bound their number too.
-MAX_CONTAINERS = 30_000
-MAX_VALUES = 100_000
+MAX_CONTAINERS = 20_000
+MAX_VALUES = 60_000
 
 _NOT_A_NUMBER = re.compile(r"(?<=[:,\[])\s*+[-+]?(?i:nan|inf|infinity)(?=\s*+[,\]}])")
 _decode_json = msgspec.json.Decoder().decode

@@ -15,7 +15,7 @@ from plantwatch_agent.payloads.parsing import (
     excerpt,
 )
 
-MAX_ITEMS = 60_000  # metrics and properties in one message
+MAX_ITEMS = 30_000  # metrics and properties in one message
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {
@@ -61,7 +61,8 @@ _MESSAGES = {
         "string_value": (8, "bytes"),
     },
 }
-_ITEM_TAGS = b"\x12\x92"  # a metric or a property is field 2, whose tag starts with one of these
+# The bytes that can start the tag of field 2 (a metric or property) and of field 1 (a name).
+_ITEM_TAGS, _NAME_TAGS = b"\x12\x92", b"\x0a\x8a"
 _COMPRESSED = b"SPBV1.0_COMPRESSED"
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
@@ -104,6 +105,7 @@ def parse_payload(payload: bytes) -> Any:
 def _parse(payload: bytes) -> Any:
     check_size(payload)
     check_count(payload, _ITEM_TAGS, MAX_ITEMS, "metrics and properties")
+    check_count(payload, _NAME_TAGS, 3 * MAX_ITEMS, "names")
     with suppress(DecodeError):
         message = Payload.FromString(payload)
         # Much that is not protobuf still parses, as fields that we do not know.

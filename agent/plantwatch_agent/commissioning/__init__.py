@@ -1,0 +1,1 @@
+"""Setting an agent up against a broker: what `init` and `check` do."""

@@ -1,0 +1,154 @@
+"""A short visit to the broker by a command. Whatever goes wrong is explained, with its fix."""
+
+import secrets
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import paho.mqtt.client as mqtt
+from paho.mqtt.reasoncodes import ReasonCode
+
+from plantwatch_agent.adapters.broker import Connector
+from plantwatch_agent.config import Broker
+from plantwatch_agent.errors import UserError
+
+PATIENCE = 10.0  # seconds for the broker to answer
+
+_IN_FLIGHT = 20  # unacknowledged messages; the most that Mosquitto allows by default
+_BAD_LOGIN, _BAD_PROTOCOL = (134, 135), 132  # MQTT 5 codes, to which paho maps the older ones
+_BAD_DATES, _WRONG_HOST = (9, 10), (62, 64)  # OpenSSL's verification codes
+
+
+class Session:
+    """Connected from the start. It has an id of its own, so it never unseats a running agent.
+
+    It has no thread: messages reach `on_message` only during `wait`.
+    """
+
+    def __init__(self, broker: Broker, job: str) -> None:
+        self.on_message: Callable[[mqtt.MQTTMessage], None] = lambda _: None
+        self.refused = 0  # messages that the broker turned down; only MQTT 5 tells
+        self.address = "{}:{}".format(*broker.address)
+        self._answer: ReasonCode | None = None
+        self._grants: dict[int | None, list[ReasonCode]] = {}
+        self._unacknowledged = 0
+        connector = Connector(broker)
+        self._client = connector.client(f"plantwatch-{job}-{secrets.token_hex(2)}")
+        self._client.on_connect = self._on_connect
+        self._client.on_subscribe = self._on_subscribe
+        self._client.on_publish = self._on_publish
+        self._client.on_message = lambda _, __, message: self.on_message(message)
+        try:
+            connector.connect(self._client)
+        except OSError as error:
+            raise UserError(f"cannot connect to {self.address}: {_why(error, broker)}") from None
+        self._await_login(broker)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.disconnect()
+
+    def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
+        """Handle traffic until the condition holds or the time is up. Says whether it holds."""
+        deadline = time.monotonic() + seconds
+        while not until():
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            if self._client.loop(min(left, 0.2)) and not until():
+                raise ConnectionError(f"the broker at {self.address} closed the connection")
+        return True
+
+    def subscribe(self, filters: Iterable[str]) -> list[str]:
+        """Returns the filters that the broker refused. Mosquitto grants even forbidden ones."""
+        wanted = list(dict.fromkeys(filters))
+        _, ticket = self._client.subscribe([(name, 0) for name in wanted])
+        self._expect(lambda: ticket in self._grants)
+        codes = self._grants.pop(ticket)
+        return [name for name, code in zip(wanted, codes, strict=False) if code.is_failure]
+
+    def publish(self, topic: str, payload: bytes, qos: int = 1) -> None:
+        """Never retained. Blocks while the broker is behind."""
+        if self._unacknowledged >= _IN_FLIGHT:
+            self._expect(lambda: self._unacknowledged < _IN_FLIGHT)
+        self._unacknowledged += 1
+        self._client.publish(topic, payload, qos)
+
+    def flush(self) -> None:
+        self._expect(lambda: not self._unacknowledged)
+
+    def _expect(self, answer: Callable[[], object]) -> None:
+        if not self.wait(3 * PATIENCE, answer):
+            raise ConnectionError(f"the broker at {self.address} has stopped answering")
+
+    def _await_login(self, broker: Broker) -> None:
+        try:
+            self.wait(PATIENCE, lambda: self._answer is not None)
+        except (OSError, KeyError, ValueError):  # paho raises the last two for bytes not MQTT
+            self._answer = None
+        if self._answer is None or self._answer.is_failure:
+            self._client.disconnect()
+            raise UserError(f"cannot log in at {self.address}: {_why_not(self._answer, broker)}")
+
+    def _on_connect(self, _: Any, __: Any, ___: Any, code: ReasonCode, *____: Any) -> None:
+        self._answer = code
+
+    def _on_subscribe(
+        self, _: Any, __: Any, ticket: int, codes: list[ReasonCode], *___: Any
+    ) -> None:
+        self._grants[ticket] = codes
+
+    def _on_publish(self, _: Any, __: Any, ___: int, code: ReasonCode, *____: Any) -> None:
+        self._unacknowledged -= 1
+        self.refused += code.is_failure
+
+
+def _why(error: OSError, broker: Broker) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate was refused ({error.verify_message}). {_certificate_fix(error)}"
+    if isinstance(error, socket.gaierror):
+        return f"the name {broker.host!r} is not known. Check broker.host, or give an IP address"
+    if isinstance(error, ConnectionRefusedError):
+        return (
+            "nothing listens there. Check that the broker runs, and broker.host and broker.port; "
+            "Mosquitto 2 takes other machines only if its config has a `listener` line"
+        )
+    if broker.uses_tls and isinstance(error, ssl.SSLError | ConnectionError):
+        return (
+            f"the TLS handshake failed ({getattr(error, 'reason', None) or error.strerror}). "
+            "If this port is not for TLS, correct broker.port or turn TLS off; if the broker "
+            "wants a client certificate, set broker.cert_file and broker.key_file"
+        )
+    return f"{error.strerror or error}. Check broker.host, broker.port and any firewall between"
+
+
+def _certificate_fix(error: ssl.SSLCertVerificationError) -> str:
+    if error.verify_code in _BAD_DATES:
+        return (
+            f"This device's clock says {datetime.now(UTC):%Y-%m-%d %H:%M} UTC. "
+            "If that is wrong, set it; otherwise renew the certificate"
+        )
+    if error.verify_code in _WRONG_HOST:
+        return "Set broker.host to the name that the certificate was issued for"
+    return "Set broker.ca_file to the certificate of the authority that signed it"
+
+
+def _why_not(answer: ReasonCode | None, broker: Broker) -> str:
+    if answer is None and broker.uses_tls:
+        return (
+            "no MQTT answer came after the TLS handshake. The broker may want a client "
+            "certificate that it trusts (broker.cert_file and broker.key_file)"
+        )
+    if answer is None:
+        return "no MQTT answer came. Check broker.port; if that port is for TLS, set broker.tls"
+    if answer.value in _BAD_LOGIN and broker.username:
+        return f"the broker refused the user {broker.username!r}. Check the name and its password"
+    if answer.value in _BAD_LOGIN:
+        return "the broker wants a login. Set broker.username and broker.password_file"
+    if answer.value == _BAD_PROTOCOL:
+        return f"the broker does not speak MQTT {broker.protocol}. Change broker.protocol"
+    return f"the broker said: {answer}"

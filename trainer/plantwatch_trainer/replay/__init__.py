@@ -1,0 +1,1 @@
+"""Publishing a file as an asset's sources would."""
