@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from plantwatch_agent.model.arrays import Bools, Floats
+import numpy as np
+
+from plantwatch_agent.model.arrays import Bools, Floats, Ints
 
 Progress: TypeAlias = Callable[[str], None]  # told of each step of a fit, in plain words
 
 CHUNK_CELLS = 1 << 20
+STRETCH = 200  # rows: long enough for lags and smoothing, short enough to visit many periods
 
 
 class RowSource(Protocol):
@@ -35,3 +38,24 @@ class History:
         step = max(256, CHUNK_CELLS // len(self.names))
         for start in range(0, len(self), step):
             yield slice(start, min(start + step, len(self)))
+
+    def sample(self, count: int, among: Bools | None = None) -> tuple["History", Ints]:
+        """At most `count` rows in memory, and their row numbers, from those marked in `among`.
+
+        They are all the rows if so few, else evenly spaced stretches, so that any period longer
+        than the spacing is seen. A row that does not follow the one before is marked as a start.
+        """
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
+        if len(rows) > count:
+            length = max(1, min(STRETCH, count // 20))
+            firsts = np.linspace(0, len(rows) - length, count // length).astype(np.int64)
+            rows = rows[(firsts[:, None] + np.arange(length)).ravel()]
+        values = np.empty((len(rows), len(self.names)))
+        for chunk in self.chunks():
+            low, high = np.searchsorted(rows, (chunk.start, chunk.stop))
+            if high > low:
+                read = self.values[rows[low] : rows[high - 1] + 1]
+                values[low:high] = read[rows[low:high] - rows[low]]
+        starts = self.starts[rows] | (np.diff(rows, prepend=-2) != 1)
+        times = None if self.times is None else self.times[rows]
+        return History(self.names, values, starts, times, self.period), rows

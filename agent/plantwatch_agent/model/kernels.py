@@ -23,18 +23,30 @@ class Kernel:
 
     def __call__(self, x: Array, y: Array) -> Array:
         """(n, columns), (m, columns) -> (n, m), in the inputs' precision."""
-        products = x @ y.mT
+        return self.against(x, self.prepare(y))
+
+    def prepare(self, y: Array) -> Array:
+        """The part of the work that depends on y (m, columns) alone, to keep for `against`."""
         if self.name != "rbf":
-            return self._of_products(products)
-        distances = squared_lengths(x)[:, None] + squared_lengths(y) - 2 * products
-        return x.__array_namespace__().exp(distances * (-1 / self.width))
+            return y.mT * (1 / self.width)
+        # With these two extra rows, one matrix product gives −|x − y|² / width.
+        xp = y.__array_namespace__()
+        lengths = squared_lengths(y)[None, :]
+        return xp.concat([2 * y.mT, -xp.ones_like(lengths), -lengths]) * (1 / self.width)
+
+    def against(self, x: Array, prepared: Array) -> Array:
+        """k(x, y), given `prepare(y)`."""
+        if self.name != "rbf":
+            return self._of_products(x @ prepared)
+        xp = x.__array_namespace__()
+        lengths = xp.vecdot(x, x)[:, None]
+        return xp.exp(xp.concat([x, lengths, lengths * 0 + 1], axis=1) @ prepared)
 
     def diagonal(self, x: Array) -> Array:
         """k(x, x) for each row: (n, columns) -> (n,)"""
         if self.name == "rbf":
             return x.__array_namespace__().ones_like(x[:, 0])
-        return self._of_products(squared_lengths(x))
+        return self._of_products(squared_lengths(x) * (1 / self.width))
 
     def _of_products(self, products: Array) -> Array:
-        scaled = products * (1 / self.width)
-        return scaled if self.name == "linear" else (1 + scaled) ** self.degree
+        return products if self.name == "linear" else (1 + products) ** self.degree

@@ -1,0 +1,170 @@
+"""The fitted process monitor, and the statistics that need one row only: T² and SPE.
+
+Each is the larger of two parts. Kernel PCA follows curves, but an RBF statistic levels off far from
+the data. A linear model misses curves, but grows without bound. The maths keeps to the array API
+and never branches on an array's values, so that it also traces to ONNX.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plantwatch_agent.model.arrays import Array, Floats, Floats32, Ints
+from plantwatch_agent.model.kernels import Kernel
+
+Reals: TypeAlias = NDArray[np.floating[Any]]  # float32 or float64
+
+FARTHEST = 1e6  # values are cut off this many `unit`s from the mean, so that nothing overflows
+
+
+@dataclass(frozen=True)
+class Limits:
+    t2: float
+    spe: float
+    dynamic: float
+
+
+@dataclass(frozen=True)
+class Ellipsoid:
+    """The healthy scatter of standardised rows about their operating mode's centre."""
+
+    axes: Floats  # (sensors, rank) orthonormal
+    precisions: Floats  # (rank,) 1 / variance along each axis
+    rest: float  # 1 / variance in every direction outside the axes; 0 if there is none
+    split: Floats  # (rank, 2) the precisions again: leading axes in column 0, the others in 1
+
+    def pull(self, deviations: Array) -> Array:
+        """Multiply (rows, sensors) by the inverse covariance."""
+        along = (deviations @ self.axes) * (self.precisions - self.rest)
+        return along @ self.axes.mT + self.rest * deviations
+
+
+@dataclass(frozen=True)
+class Modes:
+    """Operating modes. A row belongs to the one nearest by the ellipsoid's measure."""
+
+    centres: Floats  # (modes, sensors) standardised
+    pulls: Floats  # (sensors, modes) inverse covariance times centre
+    offsets: Floats  # (modes,) half of centre times pull
+
+
+@dataclass(frozen=True)
+class KernelPca:
+    """Kernel PCA on landmarks. It works in float32 where the trainer found that to be enough."""
+
+    kernel: Kernel
+    metric: Reals  # (sensors, inputs) from standardised rows to the kernel's inputs
+    landmarks: Reals  # as `kernel.prepare` gives them
+    # Kernel values times `weights`, plus `offsets`, are the scores t, then 0, then |μ|² − 2μᵀz.
+    weights: Reals  # (landmarks, components + 2)
+    offsets: Reals  # (components + 2,)
+    totals: Reals  # (components + 2, 2) from t² to T² and −Σt²; the last two rows are 0
+    spe_only: Reals  # [0, 1]
+
+    def inputs(self, standard: Array) -> Array:
+        xp = standard.__array_namespace__()
+        return xp.astype(standard, self.metric.dtype) @ self.metric
+
+    def scores(self, inputs: Array) -> Array:
+        """(rows, inputs) -> (rows, components + 2)"""
+        return self.kernel.against(inputs, self.landmarks) @ self.weights + self.offsets
+
+    def statistics(self, standard: Array) -> Array:
+        """T², and SPE = k(x, x) − 2μᵀz + |μ|² − Σt²: (rows, sensors) -> (rows, 2)"""
+        inputs = self.inputs(standard)
+        scores = self.scores(inputs)
+        own = 1.0 if self.kernel.name == "rbf" else self.kernel.diagonal(inputs)[:, None]
+        return (scores * scores) @ self.totals + scores[:, -2:] + own * self.spe_only
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """Predicts a row from those before it. `dynamic` is the smoothed size of the error."""
+
+    filters: Floats32  # (lags + 1, rank, rank) from the row k steps back to the whitened error
+    typical: float  # the squared length of a healthy error
+    ceiling: float  # the most that one row can count for
+    weights: Floats  # (modes,) evens out the modes
+
+
+@dataclass(frozen=True)
+class Monitor:
+    mean: Floats  # (sensors,) of the healthy rows, in the sensors' own units
+    scale: Floats  # (sensors,) their standard deviation; tiny but positive if constant
+    unit: Floats  # (sensors,) what rows are standardised by: the spread allowed within a mode
+    lowest: Floats  # (sensors,) FARTHEST units below the mean
+    highest: Floats  # (sensors,) and above
+    modes: Modes | None  # None if there is only one
+    ellipsoid: Ellipsoid
+    kpca: KernelPca
+    curved: bool  # whether the kernel sees faults that the ellipsoid misses
+    kernel_weights: Floats  # (modes, 2) bring each part of T² and SPE to the scale of its limit
+    linear_weights: Floats  # (modes, 2)
+    dynamics: Dynamics
+    limits: Limits
+    flat_limits: Ints  # (sensors,) a value repeated this often is frozen; 0 for never
+    resting: Floats  # (sensors,) a value that may be held for any time, such as a pump's 0
+
+    @property
+    def lags(self) -> int:
+        return len(self.dynamics.filters) - 1
+
+
+class Assessment(NamedTuple):
+    """Complete rows, as the monitor sees each on its own."""
+
+    standard: Array  # (rows, sensors)
+    mode: Array | None  # (rows,)
+    deviations: Array  # (rows, sensors) from the mode's centre
+    along: Array  # (rows, rank) deviations along the ellipsoid's axes
+    kernel: Array  # (rows, 2) the kernel's part in T² and SPE
+    linear: Array  # (rows, 2) the ellipsoid's part
+    statistics: Array  # (rows, 2) T² and SPE
+
+
+def standardise(monitor: Monitor, x: Array) -> Array:
+    xp = x.__array_namespace__()
+    bounded = xp.minimum(xp.maximum(x, monitor.lowest), monitor.highest)
+    return (bounded - monitor.mean) / monitor.unit
+
+
+def locate(modes: Modes | None, standard: Array) -> tuple[Array | None, Array]:
+    """Each row's mode, and its deviation from that mode's centre."""
+    if modes is None:
+        return None, standard
+    xp = standard.__array_namespace__()
+    mode = xp.argmax(standard @ modes.pulls - modes.offsets, axis=1)
+    return mode, standard - xp.take(modes.centres, mode, axis=0)
+
+
+def assess(monitor: Monitor, standard: Array) -> Assessment:
+    xp = standard.__array_namespace__()
+    ellipsoid = monitor.ellipsoid
+    mode, deviations = locate(monitor.modes, standard)
+    along = deviations @ ellipsoid.axes
+    linear = (along * along) @ ellipsoid.split
+    if ellipsoid.rest:
+        outside = xp.vecdot(deviations, deviations) - xp.vecdot(along, along)
+        linear = linear + outside[:, None] * xp.asarray([0.0, ellipsoid.rest], dtype=xp.float64)
+    kernel = xp.astype(monitor.kpca.statistics(standard), xp.float64)
+    kernel_weights, linear_weights = monitor.kernel_weights, monitor.linear_weights
+    if mode is not None:
+        kernel_weights = xp.take(kernel_weights, mode, axis=0)
+        linear_weights = xp.take(linear_weights, mode, axis=0)
+    kernel, linear = kernel * kernel_weights, linear * linear_weights
+    return Assessment(standard, mode, deviations, along, kernel, linear, xp.maximum(kernel, linear))
+
+
+def monitor_outputs(monitor: Monitor, x: Array) -> dict[str, Array]:
+    """`t2` and `spe` (rows,) for complete rows x (rows, sensors), float64 in their own units."""
+    statistics = assess(monitor, standardise(monitor, x)).statistics
+    return {"t2": statistics[:, 0], "spe": statistics[:, 1]}
+
+
+def project(monitor: Monitor, values: Floats) -> Floats:
+    """The kernel PCA scores (rows, components) of complete rows (rows, sensors)."""
+    kpca = monitor.kpca
+    scores: Floats = kpca.scores(kpca.inputs(standardise(monitor, values)))[:, :-2].astype(float)
+    return scores
