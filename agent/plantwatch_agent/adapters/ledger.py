@@ -1,0 +1,57 @@
+"""An asset's ledger, format 1: which model is current, and what refits and operators have done."""
+
+from typing import Any
+
+import msgspec
+
+FORMAT = 1
+MOST_NEWS = 100
+MOST_ACCEPTED = 20
+
+
+class News(msgspec.Struct, frozen=True):
+    number: int
+    event: str  # commissioned, promoted, declined, rolled_back or accepted
+    time: float | None  # None if it came about as the agent started
+    details: dict[str, Any]  # published as they are; always with a `message`
+
+
+class Drift(msgspec.Struct, frozen=True):
+    """The sensors that have moved past the bound."""
+
+    first: float  # when the rows that showed it begin
+    moved: dict[str, float]  # in commissioning standard deviations, the furthest first
+
+
+class Accepted(msgspec.Struct, frozen=True):
+    """A period that an operator declared to be the new normal."""
+
+    number: int  # of its news
+    first: float
+    last: float
+
+
+class Ledger(msgspec.Struct):
+    format: int = FORMAT
+    digest: str = ""  # SHA-256 of the configured file when it was commissioned
+    commissioned: int = 0  # the version that the configured file became
+    current: int = 0
+    newest: int = 0  # numbers are never reused
+    withdrawn: list[int] = []  # versions that a rollback left
+    rolled_back: int = 0  # the number of the latest rollback's news
+    drift: Drift | None = None
+    accepted: list[Accepted] = []
+    news: list[News] = []
+
+    @property
+    def told(self) -> int:
+        return self.news[-1].number if self.news else 0
+
+    def tell(self, event: str, time: float | None, message: str, **details: Any) -> News:
+        details = {"message": message, "model": self.current, **details}
+        self.news = [*self.news, News(self.told + 1, event, time, details)][-MOST_NEWS:]
+        return self.news[-1]
+
+    def accept(self, first: float, last: float, time: float, message: str, by: str) -> None:
+        number = self.tell("accepted", time, message, by=by).number
+        self.accepted = [*self.accepted, Accepted(number, first, last)][-MOST_ACCEPTED:]

@@ -1,0 +1,204 @@
+"""An asset's model versions, in the folder `models/ASSET` of the state folder.
+
+    ledger.json          which version is current; replacing this file is what promotes one
+    N.commissioned.onnx  a copy of a configured model file
+    N.onnx               a refit
+
+The agent, `refit` and `rollback` each change the ledger only inside `editing`, which is brief.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import time as clock
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from plantwatch_agent.adapters.files import write_atomically
+from plantwatch_agent.adapters.ledger import FORMAT, Ledger
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.artifact import load_model, parse_model, read_artifact
+from plantwatch_agent.model.manifest import Model
+
+KEPT_VERSIONS = 10  # beside the commissioned one
+LOCK_SECONDS = 3.0
+
+_VERSION_FILE = re.compile(r"(\d+)(\.commissioned)?\.onnx")
+
+
+class Choice(NamedTuple):
+    model: Model
+    ledger: Ledger
+    problems: tuple[str, ...]  # why it is not the model that was meant
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class Versions:
+    def __init__(self, state_dir: Path, asset: str) -> None:
+        self._state_dir = state_dir
+        self.folder = state_dir / "models" / asset
+        self.ledger_file = self.folder / "ledger.json"
+        self._unstored: tuple[Ledger, Model] | None = None  # commissioned on an unwritable disk
+
+    def choose(
+        self,
+        configured: Path,
+        time: float | None,
+        check: Callable[[Model], object] = lambda _: None,
+    ) -> Choice:
+        """The model to run. A configured file with new content is commissioned first.
+
+        `check` raises UserError for a model that will not do.
+        """
+        problems = []
+        try:
+            ledger = self.read()
+        except OSError as error:
+            ledger, problems = Ledger(), [str(error)]
+        try:
+            data = read_artifact(configured)
+            digest = hashlib.sha256(data).hexdigest()
+            if digest != ledger.digest:
+                check(model := parse_model(data, str(configured)))
+                ledger, model = self._commission(ledger, model, data, digest, time)
+                return Choice(model, ledger, tuple(problems))
+            self._unstored = None
+        except UserError as error:
+            data = b""
+            problems.append(str(error))
+        if self._unstored:
+            return Choice(self._unstored[1], self._unstored[0], tuple(problems))
+        standby = [v for v in sorted(self.files(), reverse=True) if v not in ledger.withdrawn]
+        for version in dict.fromkeys([ledger.current, *standby, ledger.commissioned]):
+            try:
+                if version == ledger.commissioned and data:
+                    model = replace(parse_model(data, str(configured)), version=version)
+                elif version:
+                    model = self.load(version)
+                else:
+                    continue
+                check(model)
+                return Choice(model, ledger, tuple(problems))
+            except UserError as error:
+                problems.append(str(error))
+        raise UserError(problems[0])
+
+    def load(self, version: int) -> Model:
+        path = self.files().get(version, self.folder / f"{version}.onnx")
+        return replace(load_model(path), version=version)
+
+    def files(self) -> dict[int, Path]:
+        names = (_VERSION_FILE.fullmatch(path.name) for path in self.folder.glob("*.onnx"))
+        return {int(name[1]): self.folder / name[0] for name in names if name}
+
+    def read(self) -> Ledger:
+        """The ledger; for a lost or damaged one, what the model files show."""
+        try:
+            text = self.ledger_file.read_bytes()
+            if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+                raise OSError(f"{self.ledger_file} has format {found}: upgrade plantwatch")
+            return msgspec.json.decode(text, type=Ledger)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return self._recovered()
+
+    @contextmanager
+    def editing(self) -> Iterator[Ledger]:
+        """The ledger, to change. It is stored afterwards, unless there was an exception."""
+        self.make_folder()
+        with locked(self.folder, LOCK_SECONDS):
+            ledger = self.read()
+            with suppress(FileNotFoundError):
+                if msgspec.json.encode(ledger) != self.ledger_file.read_bytes() and not ledger.news:
+                    self.write("ledger.json.damaged", self.ledger_file.read_bytes())
+            yield ledger
+            self.write(self.ledger_file.name, msgspec.json.encode(ledger))
+            self._tidy(ledger)
+
+    def add(self, ledger: Ledger, version: int, data: bytes, commissioned: bool = False) -> None:
+        """Store a version and make it current. Call it while editing."""
+        self.write(f"{version}{'.commissioned' * commissioned}.onnx", data)
+        ledger.current = ledger.newest = version
+
+    def write(self, name: str, data: bytes) -> None:
+        write_atomically(self.folder / name, data)
+        self._hand_over(self.folder / name)
+
+    def make_folder(self) -> None:
+        for folder in (self.folder.parent, self.folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._hand_over(folder)
+
+    def _hand_over(self, path: Path) -> None:
+        """What root writes goes to the state folder's owner, who runs the agent."""
+        owner = self._state_dir.stat()
+        if os.geteuid() == 0 and owner.st_uid != 0:
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+    def _commission(
+        self, known: Ledger, model: Model, data: bytes, digest: str, time: float | None
+    ) -> tuple[Ledger, Model]:
+        def enter(ledger: Ledger) -> int:
+            first = not ledger.newest
+            version = model.version if first else ledger.newest + 1
+            ledger.digest, ledger.drift, ledger.accepted = digest, None, []
+            ledger.commissioned = ledger.current = ledger.newest = version
+            if not first:
+                ledger.tell("commissioned", time, f"The configured model is now version {version}.")
+            return version
+
+        try:
+            with self.editing() as ledger:
+                if ledger.digest != digest:  # else another process was quicker
+                    self.add(ledger, enter(ledger), data, commissioned=True)
+            self._unstored = None
+        except OSError:
+            ledger = self._unstored[0] if self._unstored else known
+            if ledger.digest != digest:
+                enter(ledger)
+            self._unstored = ledger, replace(model, version=ledger.commissioned)
+        return ledger, replace(model, version=ledger.commissioned)
+
+    def _recovered(self) -> Ledger:
+        files = self.files()
+        ledger = Ledger(current=max(files, default=0), newest=max(files, default=0))
+        if copies := [version for version, path in files.items() if len(path.suffixes) == 2]:
+            ledger.commissioned = max(copies)
+            ledger.digest = hashlib.sha256(files[max(copies)].read_bytes()).hexdigest()
+        return ledger
+
+    def _tidy(self, ledger: Ledger) -> None:
+        """Remove old versions, and what a process that was killed left behind."""
+        files = self.files()
+        kept = sorted(v for v in files if v <= ledger.newest and v != ledger.commissioned)
+        for version in files.keys() - {*kept[-KEPT_VERSIONS:], ledger.commissioned, ledger.current}:
+            files[version].unlink()
+        for draft in self.folder.glob(".*.tmp"):
+            draft.unlink()
+
+
+@contextmanager
+def locked(folder: Path, seconds: float) -> Iterator[None]:
+    """Hold a folder's lock, which ends with the process. Raises TimeoutError if another has it."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        deadline = clock.monotonic() + seconds
+        while True:
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if clock.monotonic() > deadline:
+                    raise TimeoutError(f"another process is busy with {folder}") from None
+                clock.sleep(0.01)
+        yield
+    finally:
+        os.close(handle)

@@ -1,0 +1,94 @@
+"""Lab results: stored, matched to the rows they were sampled from, and fed to the correction."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from plantwatch_agent.adapters.history import HistoryStore
+from plantwatch_agent.adapters.recording import STOPPED
+from plantwatch_agent.core.aligner import Rows
+from plantwatch_agent.core.lab import MOST_RESULTS
+from plantwatch_agent.core.pipeline import Pipeline
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.estimate import estimate_missing
+from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.model.predictor import Predictor
+
+MOST_WAITING = 1000  # results whose rows have not come yet
+
+
+class LabFeed:
+    """It belongs to one pipeline. A new one predicts the stored samples anew, with its model."""
+
+    def __init__(
+        self, asset: str, history: HistoryStore, pipeline: Pipeline, dropped: Counter[str]
+    ) -> None:
+        self._asset, self._history, self._dropped = asset, history, dropped
+        self._model, self._corrections = pipeline.model, pipeline.corrections
+        self._predictors = {sensor.target: Predictor(sensor) for sensor in self._model.soft}
+        self._waiting: dict[tuple[str, float], float] = {}
+        self._reached = -math.inf  # the latest row's time
+
+    def restore(self, reached: float) -> None:
+        self._reached = reached
+        for target in self._predictors:
+            for time, value in self._history.labs(self._asset, target, MOST_RESULTS):
+                self._take(target, time, value)
+
+    def add(self, time: float, results: Mapping[str, float]) -> None:
+        usable = {t: v for t, v in results.items() if t in self._predictors and math.isfinite(v)}
+        if not usable or not math.isfinite(time):
+            targets = ", ".join(self._predictors) or "none"
+            raise UserError(
+                f"a lab result needs a time and a target's value; the targets: {targets}"
+            )
+        for target, value in usable.items():
+            self._history.record_lab(self._asset, target, time, value)
+            if not self._take(target, time, value):
+                self._dropped["lab results with no usable row at their time"] += 1
+
+    def advance(self, reached: float) -> None:
+        """Rows up to this time are recorded."""
+        self._reached = reached
+        if self._waiting:
+            for target, time in [key for key in self._waiting if not self._is_ahead(key[1])]:
+                if not self._take(target, time, self._waiting.pop((target, time))):
+                    self._dropped["lab results with no usable row at their time"] += 1
+
+    def _is_ahead(self, time: float) -> bool:
+        return time > self._reached + (self._model.period or 0) / 2
+
+    def _take(self, target: str, time: float, value: float) -> bool:
+        if self._is_ahead(time):
+            self._waiting[target, time] = value
+            if len(self._waiting) > MOST_WAITING:
+                del self._waiting[max(self._waiting, key=lambda key: key[1])]
+                self._dropped["lab results too far ahead of the rows"] += 1
+            return True
+        predictor = self._predictors[target]
+        rows = sampled_rows(self._history, self._asset, self._model, time, predictor.sensor.reach)
+        if rows is None:
+            return False
+        filled = estimate_missing(self._model.monitor, rows.values)
+        predicted = predictor.predict(filled, None, rows.starts).value[-1]
+        self._corrections[target].add(float(rows.times[-1]), value, float(predicted))
+        return True
+
+
+def sampled_rows(
+    history: HistoryStore, asset: str, model: Model, time: float, reach: int
+) -> Rows | None:
+    """The row that a sample was taken from, after up to `reach` before it, if it is fit to use."""
+    row = history.nearest(asset, time)
+    if row is None:
+        return None
+    found = history.read(asset, model.sensors, row - max(reach, 2), row + 1)
+    if not len(found.times) or found.flag(STOPPED)[-1]:
+        return None
+    if abs(found.times[-1] - time) > (model.period or np.ptp(found.times) / 2):
+        return None
+    if 2 * np.isnan(found.values[-1]).sum() > len(model.sensors):
+        return None
+    return found.take(slice(-reach - 1, None)).rows

@@ -1,0 +1,174 @@
+"""One asset's model, pipeline, history and lab correction. `run` and `backtest` both use it."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from plantwatch_agent.adapters.history import HistoryStore
+from plantwatch_agent.adapters.ledger import Drift
+from plantwatch_agent.adapters.versions import Choice, Versions
+from plantwatch_agent.core.alarms import Cause, Panel
+from plantwatch_agent.core.aligner import Rows
+from plantwatch_agent.core.health import listed
+from plantwatch_agent.core.pipeline import Pipeline
+from plantwatch_agent.core.rules import Rules
+from plantwatch_agent.core.scores import Scores
+from plantwatch_agent.core.times import iso
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.service.labs import LabFeed
+
+WARM_UP_ROWS = 200  # beside the soft sensors' lags; smoothing remembers no more
+NEWS_SHOWN = 10
+
+
+class Watch:
+    def __init__(
+        self,
+        name: str,
+        model_file: Path,
+        state_dir: Path,
+        history: HistoryStore,
+        panel: Panel,
+        rules_for: Callable[[Model], Rules],
+    ) -> None:
+        """`rules_for` raises UserError for a model that does not suit the config.
+
+        Call `refresh` once before the first row: it brings the alarms up to date.
+        """
+        self.name, self.panel = name, panel
+        self.dropped: Counter[str] = Counter()
+        self._model_file, self._history, self._rules_for = model_file, history, rules_for
+        self._versions = Versions(state_dir, name)
+        self._seen = self._stamps()
+        choice = self._versions.choose(model_file, None, rules_for)
+        self._ledger, self._problems = choice.ledger, choice.problems
+        self._told = False
+        self._start(choice.model)
+
+    def process(self, rows: Rows) -> Scores:
+        scores = self._pipeline.process(rows)
+        self._history.record(self.name, self.model.sensors, self.model.period, rows, scores)
+        self._labs.advance(float(rows.times[-1]))
+        return scores
+
+    def add_lab(self, time: float, results: Mapping[str, float]) -> None:
+        """Take the results of the sample taken at `time`."""
+        self._labs.add(time, results)
+
+    def refresh(self, time: float) -> bool:
+        """Catch up with the model file and the ledger. True if the model was swapped."""
+        stamps, before = self._stamps(), self.model
+        if stamps == self._seen:
+            if not self._told:
+                self._tell(time)
+                self._tell_problems(time)
+            return False
+        self._seen = stamps
+        self._take(self._choose(time))
+        self._tell(time)
+        self._told = False  # a file that is being copied in is no problem until it stops changing
+        if not self._problems:
+            self._tell_problems(time)
+        return self.model is not before
+
+    def accept(self, first: float | None, last: float | None, time: float, by: str) -> None:
+        """Declare a period to be the new normal. By default it is that of the standing alarm."""
+        first = self._alarm_began() if first is None else first
+        last = time if last is None else min(last, time)  # nobody can vouch for the future
+        if not first <= last:
+            raise UserError(f"the period would begin at {iso(first)}, after its end at {iso(last)}")
+        message = f"Accepted {iso(first)} to {iso(last)} as normal. The next refit will learn it."
+        self._history.flush()
+        try:
+            with self._versions.editing() as ledger:
+                ledger.accept(first, last, time, message, by)
+        except OSError as error:
+            raise UserError(f"cannot store the accepted period: {error}") from None
+        self._ledger = ledger
+        self._tell(time)
+
+    def overview(self) -> dict[str, Any]:
+        return {
+            "version": self.model.version,
+            "commissioned": self._ledger.commissioned,
+            "news": [
+                {"event": news.event, "time": news.time and iso(news.time), **news.details}
+                for news in self._ledger.news[-NEWS_SHOWN:]
+            ],
+        }
+
+    def _stamps(self) -> tuple[object, object]:
+        return _stamp(self._model_file), _stamp(self._versions.ledger_file)
+
+    def _choose(self, time: float) -> Choice:
+        try:
+            return self._versions.choose(self._model_file, time, self._rules_for)
+        except (UserError, OSError) as error:
+            return Choice(self.model, self._ledger, (str(error),))
+
+    def _take(self, choice: Choice) -> None:
+        model, ledger, self._problems = choice
+        # A version that stands in for a bad one is no better than the one in memory.
+        meant = model.version == ledger.current
+        if meant and (model.version, ledger.digest) != (self.model.version, self._ledger.digest):
+            self._start(model)
+        self._ledger = ledger
+
+    def _start(self, model: Model) -> None:
+        self.model = model
+        self._pipeline = Pipeline(model, self._rules_for(model), self.panel)
+        end = self._history.span(self.name).stop
+        needed = WARM_UP_ROWS + max((sensor.reach for sensor in model.soft), default=0)
+        recent = self._history.read(self.name, model.sensors, end - needed, end)
+        if len(recent.times):
+            self._pipeline.warm_up(recent.rows)
+        self._labs = LabFeed(self.name, self._history, self._pipeline, self.dropped)
+        self._labs.restore(float(recent.times[-1]) if len(recent.times) else -math.inf)
+
+    def _tell(self, time: float) -> None:
+        ledger, panel = self._ledger, self.panel
+        announced = panel.announced if panel.announced <= ledger.told else 0  # else it began anew
+        for news in ledger.news:
+            if news.number > announced:
+                panel.announce(news.number, news.event, time, news.details)
+        panel.set_cause("drift", "drift", _drift_cause(ledger.drift), time)
+
+    def _tell_problems(self, time: float) -> None:
+        self._told = True
+        cause = None
+        if self._problems:
+            problem = self._problems[0].rstrip(".")
+            cause = Cause(f"Running model version {self.model.version}, because {problem}.")
+        self.panel.set_cause("data", "model", cause, time)
+
+    def _alarm_began(self) -> float:
+        process, drift = self.panel.alarms["process"], self._ledger.drift
+        begins = [drift.first] if drift else []
+        if process.active and process.since is not None:
+            begins.append(process.since)
+        if not begins:
+            raise UserError("no process or drift alarm is active, so say when the period begins")
+        return min(begins)
+
+
+def _stamp(path: Path) -> object:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def _drift_cause(drift: Drift | None) -> Cause | None:
+    if drift is None:
+        return None
+    moves = listed([f"{sensor} by {size:+.1f}" for sensor, size in drift.moved.items()])
+    return Cause(
+        f"Moved since commissioning, in standard deviations: {moves}. The monitor has stopped "
+        "following. Check the calibration, or accept this as the new normal.",
+        tuple(drift.moved),
+        {"moved": drift.moved},
+    )
