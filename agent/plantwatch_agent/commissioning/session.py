@@ -1,5 +1,7 @@
 """A short visit to the broker by a command. Whatever goes wrong is explained, with its fix."""
 
+import argparse
+import math
 import secrets
 import socket
 import ssl
@@ -20,6 +22,17 @@ PATIENCE = 10.0  # seconds for the broker to answer
 _IN_FLIGHT = 20  # unacknowledged messages; the most that Mosquitto allows by default
 _BAD_LOGIN, _BAD_PROTOCOL = (134, 135), 132  # MQTT 5 codes, to which paho maps the older ones
 _BAD_DATES, _WRONG_HOST = (9, 10), (62, 64)  # OpenSSL's verification codes
+
+
+def add_seconds_argument(parser: argparse.ArgumentParser, default: float) -> None:
+    def seconds(text: str) -> float:
+        if not 0 < (value := float(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not a time above 0")
+        return value
+
+    parser.add_argument(
+        "--seconds", type=seconds, default=default, help=f"how long to listen (default: {default})"
+    )
 
 
 class Session:

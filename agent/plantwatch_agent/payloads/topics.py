@@ -29,6 +29,12 @@ def topic_for(template: str, field: str) -> str:
     return template.replace(PLACEHOLDER, field.translate(str.maketrans(_ESCAPES)))
 
 
+def unescape(name: str) -> str:
+    for sign, escape in _ESCAPES.items():
+        name = name.replace(escape, sign)
+    return name
+
+
 def filter_for(template: str, fields: Collection[str]) -> str:
     """The narrowest single subscription that covers the template, whatever the sensor's name."""
     levels = template.split("/")
@@ -49,9 +55,4 @@ class TopicNames:
         self._match = re.compile(pattern.replace(re.escape(PLACEHOLDER), name)).fullmatch
 
     def name_in(self, topic: str) -> str | None:
-        if not (match := self._match(topic)):
-            return None
-        name = match[1]
-        for sign, escape in _ESCAPES.items():
-            name = name.replace(escape, sign)
-        return name
+        return unescape(match[1]) if (match := self._match(topic)) else None

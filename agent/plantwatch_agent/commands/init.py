@@ -1,0 +1,207 @@
+"""`plantwatch init`: write a config from what a broker carries."""
+
+import argparse
+import difflib
+import getpass
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from plantwatch_agent.adapters.files import write_atomically
+from plantwatch_agent.commissioning.matching import Feed, gather, heard_at, match_sensors
+from plantwatch_agent.commissioning.report import print_table, some
+from plantwatch_agent.commissioning.session import Session, add_seconds_argument
+from plantwatch_agent.commissioning.survey import Stream, Survey
+from plantwatch_agent.commissioning.writing import Draft, render
+from plantwatch_agent.config import Asset, Broker
+from plantwatch_agent.core.readings import BAD
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.artifact import load_model
+from plantwatch_agent.payloads.decoder import make_decoder
+from plantwatch_agent.payloads.source import SPARKPLUG_PREFIX, Source
+from plantwatch_agent.payloads.topics import PLACEHOLDER, filter_for
+
+PASSWORD_VARIABLE = "PLANTWATCH_BROKER__PASSWORD"
+MOST_SHOWN = 40  # topics
+MOST_RECORDED = 8  # assets
+
+_FILES = ("password_file", "ca_file", "cert_file", "key_file")
+_BROKER_KEYS = ("host", "port", "protocol", "username", "tls", *_FILES)
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", "--config", type=Path, default=Path("plantwatch.toml"), metavar="FILE")
+    add("--force", action="store_true", help="replace the output file if it exists")
+    add("--model", type=Path, metavar="FILE", help="without one, the asset is only recorded")
+    add("--name", help="the asset's name (default: the model's, or from the topic)")
+    add("--topic", default="#", metavar="FILTER", help="where to listen (default: everywhere)")
+    add_seconds_argument(parser, 10)
+    add("--rebirth", action="store_true", help="ask Sparkplug nodes to announce their metrics")
+    add = parser.add_argument_group("broker").add_argument
+    add("--host", help="default: asked for at a terminal, else 127.0.0.1")
+    add("--port", type=int, help="default: 1883, or 8883 with TLS")
+    add("--protocol", choices=("3.1.1", "5"))
+    add("--username", help=f"the password is in --password-file or {PASSWORD_VARIABLE}, or typed")
+    add("--tls", action="store_const", const=True)
+    for key in _FILES:
+        add("--" + key.replace("_", "-"), type=Path, metavar="FILE")
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_arguments(args)
+    sensors = load_model(args.model).sensors if args.model else ()
+    keys, typed_password = _broker_keys(args)
+    password = typed_password or (None if args.password_file else os.environ.get(PASSWORD_VARIABLE))
+    streams = _listen(_valid(Broker, password=password, **keys), args)
+    _show(streams)
+    if not any(stream.values for stream in streams):
+        raise UserError(_nothing_heard(streams, args))
+    drafts = [_match(sensors, streams, args)] if sensors else _record(streams, args.name)
+    for feed in (feed for draft in drafts for feed in draft.feeds):
+        if feed.topic.startswith(SPARKPLUG_PREFIX):
+            feed.keys = feed.keys | {"rebirth": args.rebirth}
+    if typed_password:
+        keys["password_file"] = _save_password(typed_password, args.output)
+    keys |= {key: _from_config(keys[key], args.output) for key in _FILES if key in keys}
+    write_atomically(args.output, render(keys, drafts).encode())
+    print(f"\nWrote {args.output}. Next: plantwatch check --config {args.output}")
+    return 0
+
+
+def _check_arguments(args: argparse.Namespace) -> None:
+    """Refuse now what would otherwise fail after all the listening."""
+    if args.output.exists() and not args.force:
+        raise UserError(f"{args.output} exists; give --force to replace it, or -o another file")
+    if not args.output.parent.is_dir():
+        raise UserError(f"the folder {args.output.parent} does not exist")
+    _valid(Asset, name=args.name or "asset", topic=args.topic, format="json")
+
+
+def _valid(section: Any, **keys: object) -> Any:
+    try:
+        return section(**keys)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        option = "".join(f"--{key} {detail['input']!r}: " for key in detail["loc"][:1])
+        raise UserError(option + detail["msg"].removeprefix("Value error, ")) from None
+
+
+def _broker_keys(args: argparse.Namespace) -> tuple[dict[str, Any], str | None]:
+    """The keys for the config, and the password if it had to be typed."""
+    keys = {key: value for key in _BROKER_KEYS if (value := getattr(args, key)) is not None}
+    at_terminal = sys.stdin is not None and sys.stdin.isatty()
+    if args.host is None:
+        typed = input("The broker's host [127.0.0.1]: ").strip() if at_terminal else ""
+        keys = {"host": typed or "127.0.0.1", **keys}
+    has_password = args.password_file or PASSWORD_VARIABLE in os.environ
+    return keys, getpass.getpass() if at_terminal and args.username and not has_password else None
+
+
+def _listen(broker: Broker, args: argparse.Namespace) -> list[Stream]:
+    survey, asked = Survey(), set[str]()
+    with Session(broker, "init") as session:
+        session.on_message = survey.add
+        if session.subscribe([filter_for(args.topic, ())]):
+            raise UserError(f"the broker refused a subscription to {args.topic}; narrow --topic")
+        log.info("listening to %s for %g s; Ctrl-C ends it sooner", args.topic, args.seconds)
+        end = time.monotonic() + args.seconds
+        with suppress(KeyboardInterrupt):
+            while (left := end - time.monotonic()) > 0:
+                session.wait(min(left, 0.2))
+                if args.rebirth:
+                    _ask_for_births(session, survey.nodes - asked)
+                    asked |= survey.nodes
+    if survey.overflowed:
+        log.warning("there was too much to keep, and some topics are left out; narrow --topic")
+    return survey.streams()
+
+
+def _ask_for_births(session: Session, nodes: set[str]) -> None:
+    for node in nodes:
+        for request in make_decoder(Source(topic=node, rebirth=True), []).requests(0.0):
+            session.publish(*request, qos=0)
+
+
+def _show(streams: Sequence[Stream]) -> None:
+    def carries(stream: Stream) -> str:
+        texts = {name: "bad" if x == BAD else f"{x:g}" for name, x in stream.values.items()}
+        pairs = texts.values() if stream.single else map("=".join, texts.items())
+        return stream.note or some(pairs, 4)
+
+    shown = sorted(streams, key=lambda stream: -len(stream.values))[:MOST_SHOWN]
+    rows = [(s.topic, str(s.messages or "retained"), carries(s)) for s in shown]
+    if rows:
+        print_table(("Topic", "Messages", "Carries"), rows)
+    if len(streams) > len(shown):
+        print(f"  and {len(streams) - len(shown):,} more topics")
+
+
+def _nothing_heard(streams: Sequence[Stream], args: argparse.Namespace) -> str:
+    if any(stream.topic.startswith(SPARKPLUG_PREFIX) for stream in streams) and not args.rebirth:
+        return "a Sparkplug node names its metrics only at birth: give --rebirth, or restart it"
+    return (
+        f"no readings came on {args.topic} in {args.seconds:g} s. Listen longer with --seconds, "
+        "and check --topic and that this login may read it"
+    )
+
+
+def _match(sensors: Sequence[str], streams: Sequence[Stream], args: argparse.Namespace) -> Draft:
+    name = args.name or _asset_name(args.model.stem)
+    feeds = match_sensors(sensors, streams, name)
+    missing = [sensor for sensor in sensors if not any(sensor in feed.fields for feed in feeds)]
+    print(f"\nFound {len(sensors) - len(missing)} of the model's {len(sensors)} sensors.")
+    for feed in feeds:
+        pairs = (
+            name if name == sent else f"{name} as {sent}" for name, sent in feed.fields.items()
+        )
+        print(f"  on {feed.topic}: {some(pairs)}")
+    feeds = feeds or [Feed(feed.topic, feed.keys) for feed in gather(streams)[:1]]
+    spare = set(heard_at(feeds[0].topic, streams)) - set(feeds[0].fields.values())
+    nearest = {s: next(iter(difflib.get_close_matches(s, spare, 1)), None) for s in missing}
+    if missing:
+        print(f"  not found: {some(missing)}. Map them in the config, or listen longer.")
+    return Draft(name, _from_config(args.model, args.output), feeds, nearest)
+
+
+def _record(streams: Sequence[Stream], name: str | None) -> list[Draft]:
+    feeds = gather(streams)
+    drafts: dict[str, Draft] = {}
+    for feed in feeds[: 1 if name else MOST_RECORDED]:
+        levels = [x for x in feed.topic.split("/") if x not in ("", "+", PLACEHOLDER, "state")]
+        base = name or _asset_name(levels[-1] if levels else "")
+        unique = f"{base}-{len(drafts) + 1}" if base in drafts else base
+        drafts[unique] = Draft(unique, None, [feed], {})
+        print(f"\nAsset {unique} records {feed.topic}: {some(feed.fields)}")
+    if len(feeds) > len(drafts):
+        print(f"Left out: {some(feed.topic for feed in feeds[len(drafts) :])}. See --topic.")
+    return list(drafts.values())
+
+
+def _asset_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text)[:60].strip("_.-") or "asset"
+
+
+def _from_config(path: Path, config: Path) -> Path:
+    """A path as the config must give it: relative if it lies beside the config, else in full."""
+    path, folder = path.expanduser().absolute(), config.parent.absolute()
+    return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+
+def _save_password(password: str, config: Path) -> Path:
+    path = config.with_name(config.name + ".password")
+    path.touch(0o600)
+    path.chmod(0o600)  # if it was there before
+    path.write_text(password, encoding="utf-8")
+    print(f"The password is in {path}, which only you can read.")
+    return path

@@ -1,0 +1,65 @@
+"""What an asset's sources send, as the agent's own decoders read it."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from paho.mqtt.client import MQTTMessage, topic_matches_sub
+
+from plantwatch_agent.commissioning.sensors import Heard
+from plantwatch_agent.config import Asset
+from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.payloads.decoder import BadMessage, make_decoder
+from plantwatch_agent.payloads.source import Source
+
+MAX_SENSORS = 10_000  # of an asset that names none
+
+
+class SourceWatch:
+    def __init__(self, source: Source, names: Sequence[str]) -> None:
+        self.source = source
+        self.decoder = make_decoder(source, names)
+        self.messages = self.retained = self.readings = 0
+        self.refusals: Counter[str] = Counter()
+        self.first_refusal = ""
+        self.clock_lead: float | None = None  # of the payloads' time over this device's, in seconds
+
+
+class AssetWatch:
+    def __init__(self, asset: Asset, model: Model | None) -> None:
+        self.asset, self.model = asset, model
+        sensors = model.sensors if model else asset.sensors
+        running = [asset.running.sensor] if asset.running and sensors else []
+        self.names = list(dict.fromkeys([*sensors, *running]))
+        self.period = asset.period or (model.period if model else None)
+        self.sources = [SourceWatch(source, self.names) for source in asset.sources]
+        self.heard: defaultdict[str, Heard] = defaultdict(Heard)
+        self.heard.update({name: Heard() for name in self.names})
+
+    def has_heard(self, readings: int) -> bool:
+        """Whether every sensor has sent so many good readings."""
+        return bool(self.heard) and all(len(h.values) >= readings for h in self.heard.values())
+
+    def add(self, message: MQTTMessage) -> None:
+        for watch in self.sources:
+            if not any(topic_matches_sub(name, message.topic) for name in watch.decoder.filters):
+                continue
+            if message.retain:
+                watch.retained += 1
+                continue
+            watch.messages += 1
+            try:
+                self._read(watch, message)
+            except BadMessage as error:
+                watch.refusals[error.cause] += 1
+                watch.first_refusal = watch.first_refusal or str(error)
+
+    def _read(self, watch: SourceWatch, message: MQTTMessage) -> None:
+        now = time.time()
+        # A Sparkplug device has a topic for each kind of message.
+        sender = watch.source.topic if watch.source.payload_format == "sparkplug" else message.topic
+        for name, value, at in watch.decoder.readings(message.topic, bytes(message.payload)):
+            if name in self.heard or (len(self.heard) < MAX_SENSORS and name.isprintable()):
+                self.heard[name].add(sender, now if at is None else at, value)
+            watch.readings += 1
+            watch.clock_lead = watch.clock_lead if at is None else at - now

@@ -1,0 +1,93 @@
+"""A config as commented TOML."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from plantwatch_agent.commissioning.matching import Feed
+
+_COMMENTS = {
+    "password_file": "holds the password alone; keep it from other users",
+    "model": "made by `plantwatch train`",
+    "time_field": "the payload's own time; add time_zone if it is local time with no offset",
+    "format": "InfluxDB line protocol",
+    "records": "the array that holds the readings",
+    "id_field": "names each record",
+    "value_field": "where a record keeps its value or values",
+    "quality_field": "a reading of any other quality counts as unknown",
+    "good_quality": "a guess from what was heard: check it against the maker's manual",
+    "only": "the sensors that this source feeds",
+    "rebirth": "lets the agent ask the node to announce its metrics, which writes to the node",
+}
+
+
+class Draft(NamedTuple):
+    """An asset to be written."""
+
+    name: str
+    model: Path | None
+    feeds: Sequence[Feed]
+    unmatched: Mapping[str, str | None]  # each sensor not found, and the nearest name that was
+
+
+def render(broker: Mapping[str, object], assets: Sequence[Draft]) -> str:
+    lines = [
+        "# Written by `plantwatch init`. Test it with `plantwatch check --config FILE`.",
+        "# Paths are relative to this file. docs/config.md and docs/payloads.md list every key.",
+        "",
+        'state_dir = "state"  # history, alarm state and refitted models',
+        "",
+        "[broker]",
+        *_pairs(broker),
+    ]
+    for asset in assets:
+        lines += ["", "[[asset]]", *_pairs({"name": asset.name}), *_asset(asset)]
+    return "\n".join(lines) + "\n"
+
+
+def _asset(asset: Draft) -> list[str]:
+    if asset.model:
+        lines = _pairs({"model": asset.model})
+    else:
+        lines = [
+            "# With no model, this asset is only recorded. Once it has run healthily for a while,",
+            "# `plantwatch export` its history, `plantwatch train` on that, and name the model:",
+            f"# model = {_value(asset.name + '.onnx')}",
+        ]
+    several = len(asset.feeds) > 1
+    for feed in asset.feeds:
+        keys = {"topic": feed.topic, **feed.keys, **({"only": [*feed.fields]} if several else {})}
+        lines += ["", "[[asset.source]]"] if several else []
+        lines += _pairs(keys)
+        if "rebirth" not in feed.keys:
+            lines.append("# on_change = true  # set this if values are sent only when they change")
+        renamed = {name: sent for name, sent in feed.fields.items() if name != sent}
+        if renamed or (asset.unmatched and not several):
+            table = "[asset.source.map]" if several else "[asset.map]"
+            lines += ["", f"{table}  # sensor = what the source calls it"]
+            lines += [f"{_key(name)} = {_value(sent)}" for name, sent in renamed.items()]
+    if asset.unmatched:
+        lines.append("# These were not heard. Map each, or add an [[asset.source]] for it:")
+        lines += [
+            f"# {_key(name)} = {_value(near or '')}" for name, near in asset.unmatched.items()
+        ]
+    return lines
+
+
+def _pairs(keys: Mapping[str, object]) -> list[str]:
+    return [
+        f"{key} = {_value(value)}" + (f"  # {_COMMENTS[key]}" if key in _COMMENTS else "")
+        for key, value in keys.items()
+    ]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+
+
+def _value(value: object) -> str:
+    """JSON's strings, numbers and arrays are TOML's too, but that TOML escapes DEL."""
+    text = json.dumps(value.as_posix() if isinstance(value, Path) else value, ensure_ascii=False)
+    return text.replace("\x7f", "\\u007f")
