@@ -70,10 +70,10 @@ class _Reading:
         for name, usable in self.scan.usable.items():
             if name in self.wanted or (usable and not self.scan.numbers.is_text(name, usable)):
                 sensors.append(name)
-            elif usable or self.scan.bad[name]:
+            elif self.scan.numbers.is_text(name, usable):
                 self.unused[name] = "text"
             elif not words.UNNAMED.fullmatch(words.plain(name)):
-                self.unused[name] = "empty"
+                self.unused[name] = "no numbers"
         return sensors
 
     @functools.cached_property
@@ -225,7 +225,7 @@ class _Reading:
 def _trend_name(value_column: str, time_column: str) -> str:
     """A trend's name stands over its values, as in 'flow ValueY', or else over its times."""
     plain = words.plain(value_column)
-    if words.UNNAMED.fullmatch(plain) or words.VALUE.fullmatch(plain):
-        if not words.TIME.fullmatch(words.plain(time_column)):
-            return re.sub(r"(?i)[ ._]time(?:stamp)?$", "", time_column)
+    generic = words.UNNAMED.fullmatch(plain) or words.VALUE.fullmatch(plain)
+    if generic and not words.TIME.fullmatch(words.plain(time_column)):
+        return re.sub(r"(?i)[ ._]time(?:stamp)?$", "", time_column)
     return value_column.removesuffix(" ValueY")

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from enum import Enum
+from enum import StrEnum
 
 from plantwatch_agent.payloads.values import SWITCH_WORDS
 from plantwatch_trainer.tables import spelling, words
@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"[+\-−]?(?:\d+(?:[.,'’\s]\d{3})*(?:[.,]\d*)?|[.,]\d+)(
 _WITH_UNIT = re.compile(_NUMBER.pattern + spelling.UNIT)
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     EMPTY = "empty"
     NUMBER = "number"
     TIME = "time"
@@ -33,13 +33,19 @@ def kind_of(cell: str) -> Kind:
     return Kind.NUMBER if _WITH_UNIT.fullmatch(cell) else Kind.TEXT
 
 
+def is_value(cell: str) -> bool:
+    return kind_of(cell) in (Kind.NUMBER, Kind.TIME)
+
+
 def column_kind(cells: Iterable[str]) -> Kind:
-    """The commonest kind, leaving out empty cells and status words."""
+    """The commonest kind among the first cells, leaving out empty cells and status words."""
     kinds = Counter[Kind]()
-    for cell in cells:
+    for cell in filter(None, cells):
         kind = kind_of(cell)
-        if kind is not Kind.EMPTY and not (kind is Kind.TEXT and words.STATUS.search(cell)):
+        if not (kind is Kind.TEXT and words.STATUS.search(cell)):
             kinds[kind] += 1
+            if kinds[kind] == 12:  # a footer or a stray cell never has so many
+                break
     if not kinds:
         return Kind.EMPTY
     return max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=kinds.__getitem__)

@@ -54,7 +54,11 @@ def find_clocks(
     named = options.time_column
     if named is not None and named not in samples and named.lower() != "none":
         raise UserError(f"--time-column {named!r} is not in it; it has {listed(samples)}")
-    free = {name: words.plain(name) for name in samples if name not in wanted or name == named}
+    free = {
+        name: words.plain(name)
+        for name, kind in kinds.items()
+        if name not in wanted or name == named or kind is Kind.TIME
+    }
     parts = {
         part: name
         for name, plain in free.items()
@@ -81,7 +85,7 @@ def _single(name: str, samples: Samples, kind: Kind, named: str | None) -> Clock
     if not hinted and not (name == next(iter(samples)) and _may_be_time(plain)):
         return None
     numbers = numbers_in(samples[name]) if kind is Kind.NUMBER else []
-    if numbers and (hinted or (min(numbers) > 7e8 and (np.diff(numbers) >= 0).all())):
+    if numbers and (hinted or _runs_like_time(numbers)):
         if all(re.fullmatch(r"\d[.,]\d{1,5}E\+\d+", cell) for cell in samples[name] if cell):
             raise UserError(
                 f"the times in {name!r} are rounded to {samples[name][0]!r}, as a spreadsheet "
@@ -98,6 +102,15 @@ def _single(name: str, samples: Samples, kind: Kind, named: str | None) -> Clock
 
 def _may_be_time(plain: str) -> bool:
     return plain == "t" or bool(words.UNNAMED.fullmatch(plain))
+
+
+def _runs_like_time(numbers: Sequence[float]) -> bool:
+    """Whether numbers rise as epoch times do, or as spreadsheet days do: in whole seconds."""
+    seconds = np.array(numbers) * 86400
+    in_days = (np.abs(seconds - seconds.round()) < 0.05).all() and np.ptp(seconds % 86400) > 0
+    steps = np.diff(numbers)
+    regular = len(steps) > 1 and 0 < np.median(steps) < 1 and np.ptp(steps) < 0.1 * np.median(steps)
+    return bool((steps >= 0).all() and (min(numbers) > 7e8 or in_days or regular))
 
 
 def _is_packed_date(number: float) -> bool:

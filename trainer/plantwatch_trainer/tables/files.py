@@ -16,8 +16,6 @@ from plantwatch_trainer.tables.source import Source
 from plantwatch_trainer.tables.text import text_source
 from plantwatch_trainer.tables.workbook import sheet_as_text
 
-PARQUET_KEEP_BYTES = 64 << 20
-
 _PACKED: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -40,11 +38,13 @@ def open_source(path: Path, options: ReadOptions, wanted: Collection[str]) -> So
     notes: list[str] = []
     if magic.startswith(b"PAR1"):
         scan = pl.scan_parquet(origin, glob=False, hive_partitioning=False)
-        return frame_source(scan, wanted, PARQUET_KEEP_BYTES)
+        return frame_source(scan, wanted)
     if magic.startswith(_WORKBOOKS):
         with stored() as file:
             text = sheet_as_text(file.read(), options.sheet, notes).encode()
-        return text_source(lambda: io.TextIOWrapper(io.BytesIO(text), "utf-8"), wanted, notes)
+        return text_source(
+            lambda: io.TextIOWrapper(io.BytesIO(text), "utf-8"), options, wanted, notes
+        )
 
     def unpacked() -> Any:
         for start, unpack in _PACKED.items():
@@ -58,7 +58,7 @@ def open_source(path: Path, options: ReadOptions, wanted: Collection[str]) -> So
     def reopen() -> TextIO:
         return io.TextIOWrapper(unpacked(), encoding, errors="replace")
 
-    return text_source(reopen, wanted, notes)
+    return text_source(reopen, options, wanted, notes)
 
 
 def _encoding(start: bytes, notes: list[str]) -> str:

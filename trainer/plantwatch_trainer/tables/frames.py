@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from plantwatch_agent.errors import UserError
+from plantwatch_trainer.tables.cells import numbers_in
 from plantwatch_trainer.tables.source import (
     SAMPLE_CELLS,
     SAMPLE_ROWS,
@@ -15,10 +16,11 @@ from plantwatch_trainer.tables.source import (
     settle_names,
 )
 
-BATCH_CELLS = 4 << 20
+BATCH_CELLS = 6 << 20
+KEEP_BYTES = 64 << 20
 
 
-def frame_source(scan: pl.LazyFrame, wanted: Collection[str], keep_bytes: int) -> Source:
+def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
     schema = scan.collect_schema()
     odd = [name for name, dtype in schema.items() if not _is_readable(dtype)]
     notes = [f"Not used (not numbers, times or text): {listed(odd)}."] if odd else []
@@ -42,7 +44,15 @@ def frame_source(scan: pl.LazyFrame, wanted: Collection[str], keep_bytes: int) -
     count = min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // len(columns)))
     head = scan.head(count).collect().select(e.cast(pl.String).alias(n) for n, e in columns.items())
     samples = {column.name: [(cell or "").strip() for cell in column] for column in head}
-    return Source(dict(samples), batches, keep_bytes, notes)
+    numeric = frozenset(
+        names[name]
+        for name, dtype in schema.items()
+        if dtype.is_numeric() and numbers_in(samples[names[name]][:10])
+    )
+    large = rows * len(columns) * 8 > KEEP_BYTES
+    return Source(
+        dict(samples), batches, KEEP_BYTES, notes, None, numeric if large else frozenset()
+    )
 
 
 def _is_text(dtype: pl.DataType) -> bool:

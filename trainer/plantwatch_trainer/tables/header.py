@@ -10,7 +10,7 @@ import numpy as np
 
 from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import words
-from plantwatch_trainer.tables.cells import Kind, column_kind, kind_of, numbers_in
+from plantwatch_trainer.tables.cells import Kind, column_kind, is_value, kind_of, numbers_in
 
 Row = Sequence[str]
 
@@ -24,11 +24,14 @@ class Header:
 
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     """`rows` are the first rows of a file, their cells stripped."""
-    valued = [row for row in rows if any(kind_of(c) in (Kind.NUMBER, Kind.TIME) for c in row)]
+    valued = [row for row in rows if any(map(is_value, row))]
     body = valued[len(valued) // 3 :][-60:] or [row for row in rows if any(row)][-1:]
     kinds = [column_kind(column) for column in itertools.zip_longest(*body, fillvalue="")]
     clock = _clock_column(body, kinds)
     start = _first_data_row(rows, kinds, clock, wanted)
+    if start is None:  # rows of nothing but status words may still be a model's input
+        named = (at + 1 for at, row in enumerate(rows[:-1]) if any(c in wanted for c in row))
+        start = next(named, None)
     if start is None:
         raise UserError("it has no rows of numbers; check that the export finished")
     data = [row for row in rows[start : start + 60] if _is_data(row, kinds, clock)] or [rows[start]]
@@ -38,11 +41,15 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
         return Header([""] * max(map(len, data)), start, None)
     at = max(above, key=lambda at: _merit(rows, at, start, clock, wanted))
     names = list(rows[at])
+    if sum(kind_of(name) is Kind.TIME for name in names) > max(2, len(names) / 2):
+        raise UserError("its times run across the columns; transpose it, so that they run down")
     if len(names) == used - 1:
-        names = _name_unnamed_start(names, kinds)
+        names = _name_unnamed_start(names, kinds, data)
     if at and any(count > 1 for name, count in Counter(names).items() if name):
         names = _with_groups(names, rows[at - 1])
-    return Header(names + [""] * (_used_width(names) == len(names) < len(data[0])), start, at)
+    if len(names) >= used:  # the rows may end in more separators than the header does
+        names += [""] * (len(data[0]) - len(names))
+    return Header(names, start, at)
 
 
 def _used_width(row: Row) -> int:
@@ -68,9 +75,10 @@ def _is_data(row: Row, kinds: Sequence[Kind], clock: int | None) -> bool:
     if clock is not None:
         return clock < len(row) and kind_of(row[clock]) is Kind.TIME
     cells = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is Kind.NUMBER]
+    cells = cells[:50]
     numbers = sum(kind_of(cell) is Kind.NUMBER for cell in cells)
     statuses = sum(kind_of(c) is Kind.TEXT and bool(words.STATUS.search(c)) for c in cells)
-    return numbers > 0 and numbers + statuses == len(cells)
+    return numbers > 0 and 2 * (numbers + statuses) > len(cells)
 
 
 def _first_data_row(
@@ -81,8 +89,8 @@ def _first_data_row(
     for at, row in enumerate(rows):
         if start is not None and at > start + 40:
             break
-        names = len({cell for cell in row if kind_of(cell) is Kind.TEXT})
         if not _is_data(row, kinds, clock):
+            names = len({cell for cell in row if kind_of(cell) is Kind.TEXT})
             if start is None or (names > widest and names >= _filled(rows[start])):
                 followed = any(_is_data(later, kinds, clock) for later in rows[at + 1 : at + 12])
                 start = None if followed else start
@@ -90,18 +98,21 @@ def _first_data_row(
         elif start is None:
             next_row = rows[at + 1] if at + 1 < len(rows) else ()
             named = widest >= _filled(row)
-            if clock is None and not named and _names_channels(row, next_row, wanted):
+            if clock is None and not named and _names_channels(row, next_row, kinds, wanted):
                 widest = _filled(row)
             else:
                 start = at
     return start
 
 
-def _names_channels(row: Row, next_row: Row, wanted: Collection[str]) -> bool:
+def _names_channels(
+    row: Row, next_row: Row, kinds: Sequence[Kind], wanted: Collection[str]
+) -> bool:
     """Whether a row of numbers is a header: wavelengths, or 0, 1, 2 as pandas names columns."""
     if 2 * sum(cell in wanted for cell in row) > _filled(row):
         return True
-    if any(words.TIME.fullmatch(words.plain(cell)) for cell in row[:2]):
+    over_numbers = (cell for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER)
+    if any(kind_of(cell) is Kind.TEXT and not words.STATUS.search(cell) for cell in over_numbers):
         return True
     return _is_axis(row) and not _is_axis(next_row)
 
@@ -117,7 +128,7 @@ def _is_axis(row: Row) -> bool:
 
 def _is_detail(row: Row, used: int) -> bool:
     """A title or a setting, which is too narrow to name the columns."""
-    return 2 * _filled(row) < used or len(row) < used - 1
+    return 2 * _filled(row) < used or _filled(row) == len(row) == 1 < used
 
 
 def _merit(
@@ -137,12 +148,14 @@ def _merit(
     return matches, not (is_setting or annotation), fits, len(names) + time_named, adjoins, -at
 
 
-def _name_unnamed_start(names: list[str], kinds: Sequence[Kind]) -> list[str]:
+def _name_unnamed_start(names: list[str], kinds: Sequence[Kind], data: Sequence[Row]) -> list[str]:
     """R leaves out the name of its row labels, and a space splits a time from its date."""
     is_time_name = words.TIME.fullmatch(words.plain(names[0]))
     if is_time_name and list(kinds[:2]) == [Kind.TIME] * 2:
         return [names[0], "", *names[1:]]
-    return ["", *names] if not is_time_name and kinds[0] is not Kind.NUMBER else names
+    counts = set(np.diff(numbers_in(row[0] for row in data))) == {1}
+    labels = counts if kinds[0] is Kind.NUMBER else not is_time_name
+    return ["", *names] if labels else names
 
 
 def _with_groups(names: list[str], groups: Row) -> list[str]:

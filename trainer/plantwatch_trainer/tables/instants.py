@@ -53,8 +53,8 @@ def _date_order(stamps: pl.DataFrame, example: str) -> str:
             readings[order] = walls
     left = [order for order, walls in readings.items() if _one_way(walls // DAY)] or list(readings)
     # Rows taken several times a day come on days that are close together, not a month apart.
-    distinct = np.unique(readings[left[0]])
-    if len(distinct) > len(np.unique(distinct // DAY)):
+    some = pl.Series(readings[left[0]])
+    if len(left) > 1 and some.n_unique() > (some // DAY).n_unique():
         spans = {order: np.ptp(readings[order] // DAY) for order in left}
         left = [order for order in left if spans[order] <= 4 * min(spans.values())]
     if len(left) > 1 and not re.search(r"\d-\d+-\d", example):

@@ -1,8 +1,9 @@
 """Cells to numbers: decimal marks, thousands, units, on/off words and what is not a number."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -26,8 +27,10 @@ _GROUPED = {
 }
 # A number could have this decimal mark if it matches here.
 _SUITS = {
-    mark: rf"^[+-]?[0-9]*[{mark}][0-9]+(?:e[+-]?[0-9]+)?$|{_GROUPED[mark]}" for mark in _OTHER
+    mark: re.compile(rf"[+-]?[0-9]*[{mark}][0-9]+(?:[eE][+-]?[0-9]+)?|{_GROUPED[mark]}")
+    for mark in _OTHER
 }
+_ENOUGH_VOTES = 10
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _WITH_UNIT = rf"^([+-]?[0-9][0-9., ]*?){spelling.UNIT}$"
 _PREFIXES = "kKMGmμµn"
@@ -37,10 +40,26 @@ def _votes(cells: Iterable[str]) -> Counter[str]:
     """How many cells can have only a decimal point, and how many only a decimal comma."""
     votes = Counter[str]()
     for cell in cells:
-        suits = [mark for mark, pattern in _SUITS.items() if re.search(pattern, cell.lower())]
-        if len(suits) == 1:
-            votes[suits[0]] += 1
+        point, comma = _SUITS["."].fullmatch(cell), _SUITS[","].fullmatch(cell)
+        if bool(point) != bool(comma):
+            votes["." if point else ","] += 1
+            if votes.total() == _ENOUGH_VOTES:
+                break
     return votes
+
+
+def _ambiguous(cell: str, name: str) -> UserError:
+    return UserError(
+        f"{cell!r} in column {name!r} could have a decimal mark or a thousands mark; "
+        "say which mark is decimal with --decimal comma or --decimal point"
+    )
+
+
+def _refuse_whole_thousands(name: str, cells: Sequence[str]) -> None:
+    """1.002 beside 987 is more likely a thousand and two."""
+    marked = [cell for cell in cells if re.search(_EITHER, cell) and "." in cell]
+    if marked and any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
+        raise _ambiguous(marked[0], name)
 
 
 class NumberReader:
@@ -52,15 +71,20 @@ class NumberReader:
         self._missing_words = [word.strip().lower() for word in options.missing]
         sentinels = np.array(numbers_in(self._missing_words)).clip(-HUGE, HUGE)
         self._sentinels = np.union1d(sentinels, sentinels.astype(np.float32))
-        self._votes = {name: _votes(source.samples[name][:50]) for name in columns}
+        enough = max(3, 5000 // len(source.samples))
+        self._votes = {name: _votes(source.samples[name][:enough]) for name in columns}
         self._all_votes = sum(self._votes.values(), Counter[str]())
+        if not (self._given or self._all_votes) and source.separator in (";", "\t"):
+            for name in self._votes:
+                _refuse_whole_thousands(name, source.samples[name])
         self._units: defaultdict[str, set[str]] = defaultdict(set)
         self.words: defaultdict[str, Counter[str]] = defaultdict(Counter)  # non-numbers, by column
         self.switches = Counter[str]()  # on/off words, by column
 
     def read(self, frame: pl.DataFrame) -> Floats:
         """A C-contiguous block (rows, columns) of numbers, `ABSENT` and `BAD`."""
-        frame = pl.DataFrame([self._column(column) for column in frame])
+        if set(frame.dtypes) != {pl.Float64}:
+            frame = pl.DataFrame([self._column(column) for column in frame])
         block = frame.to_numpy(order="c", writable=True)
         if block.size and not (block.min() > -HUGE and block.max() < HUGE):
             empty = sum(column.null_count() for column in frame)
@@ -96,18 +120,23 @@ class NumberReader:
         cells = column.gather(odd).rename("cell")
         distinct = cells.value_counts()
         text = distinct["cell"].str.normalize("NFKC").str.strip_chars(" \t\"'=")
-        text = self._without_unit(column, text.str.replace("−", "-"), distinct["count"])
         lower = text.str.to_lowercase()
-        mark = self._settle_mark(column, lower)
-        bare = lower.str.replace_all(f"[{_OTHER[mark]} '’]", "")
-        digits = bare.zip_with(lower.str.contains(_GROUPED[mark]), lower)
-        numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        switches = lower.replace_strict(SWITCH_WORDS, default=None, return_dtype=pl.Float64)
-        numbers = numbers.fill_null(switches).set(lower.is_in(self._missing_words), BAD)
-        self.switches[column.name] += int(distinct["count"].filter(switches.is_not_null()).sum())
+        numbers = lower.replace_strict(SWITCH_WORDS, default=None, return_dtype=pl.Float64)
+        self.switches[column.name] += int(distinct["count"].filter(numbers.is_not_null()).sum())
+        if text.str.contains("[0-9]").any():
+            numbers = numbers.fill_null(self._digits(column, text, distinct["count"]))
+        if self._missing_words:
+            numbers = numbers.set(lower.is_in(self._missing_words), BAD)
         unread = numbers.is_null() & (text != "")
         self._count_words(column.name, distinct.filter(unread))
         return cells.replace_strict(distinct["cell"], numbers.set(unread, BAD))
+
+    def _digits(self, column: pl.Series, text: pl.Series, counts: pl.Series) -> pl.Series:
+        text = self._without_unit(column, text.str.replace("−", "-"), counts)
+        mark = self._settle_mark(column, text)
+        bare = text.str.replace_all(f"[{_OTHER[mark]} '’]", "")
+        digits = bare.zip_with(text.str.contains(_GROUPED[mark]), text)
+        return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
     def _count_words(self, name: str, unread: pl.DataFrame) -> None:
         seen = self.words[name]
@@ -143,11 +172,10 @@ class NumberReader:
             return mark or "."
         if mark is None and self._separator == ";":  # which is used where the comma is decimal
             return ","
-        if mark is None or len(self._votes[name]) > 1:
-            raise UserError(
-                f"{doubtful[0]!r} in column {name!r} could have a decimal mark or a thousands "
-                "mark; say which mark is decimal with --decimal comma or --decimal point"
-            )
+        # One slip of the finger must not turn a column of decimals into thousands.
+        thin = 10 * self._all_votes[mark or "."] < min(len(doubtful), 50)
+        if mark is None or thin or len(self._votes[name]) > 1:
+            raise _ambiguous(doubtful[0], name)
         return mark
 
     def is_text(self, name: str, usable: int) -> bool:
@@ -158,6 +186,6 @@ class NumberReader:
         return other > (usable / 50 if only_switches else usable)
 
 
-def has_decimal_commas(cells: Iterable[str]) -> bool:
-    votes = _votes(cells)
-    return votes[","] > votes["."]
+def has_decimal_commas(cells: Iterable[str], options: ReadOptions) -> bool:
+    votes = _votes(itertools.islice(cells, 5000))
+    return options.decimal == "comma" if options.decimal else votes[","] > votes["."]

@@ -63,4 +63,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def options_from(args: argparse.Namespace) -> ReadOptions:
     given = {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
-    return ReadOptions(**given | {"missing": tuple(args.missing)})
+    given["missing"] = tuple(args.missing)
+    return ReadOptions(**given)

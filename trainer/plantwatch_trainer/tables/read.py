@@ -71,7 +71,7 @@ def table_from_frame(
         frame = frame.hstack([as_series(times).alias(name)])
         options = replace(options, time_column=name)
     try:
-        return assemble(frame_source(frame.lazy(), wanted, 64 << 20), options, wanted, False)
+        return assemble(frame_source(frame.lazy(), wanted), options, wanted, False)
     except UserError as error:
         raise UserError(f"the data: {error}") from None
 
@@ -79,7 +79,7 @@ def table_from_frame(
 def parse_time(text: str, options: ReadOptions = AUTOMATIC) -> float:
     """Epoch seconds of a time that a user typed, read as it would be in a file."""
     frame = pl.DataFrame({"time": [text], "value": [0.0]})
-    source = frame_source(frame.lazy(), (), 1 << 10)
+    source = frame_source(frame.lazy(), ())
     try:
         times = assemble(source, replace(options, time_column="time"), (), False).times
     except UserError as error:

@@ -21,8 +21,8 @@ class Scan:
     rows: int
     stamps: list[pl.DataFrame]  # one for each clock
     labels: dict[str, pl.Series]  # the whole of each tag, label and flag column
-    usable: dict[str, int]  # by value column: how many cells are numbers
-    bad: dict[str, int]  # and how many are neither numbers nor empty
+    usable: dict[str, int]  # by value column: how many cells are numbers, at most
+    bad: dict[str, int]  # and how many are neither numbers nor empty, at least
     kept: list[Floats] | None  # the value columns, if they were small enough to keep
 
     def blocks(self, columns: Sequence[str]) -> Iterator[Floats]:
@@ -44,13 +44,16 @@ class Scan:
 def scan_source(source: Source, roles: Roles, values: Sequence[str], options: ReadOptions) -> Scan:
     labelled = [*filter(None, [roles.tag]), *roles.labels, *(flag.column for flag in roles.flags)]
     texts = {*labelled, *(name for clock in roles.clocks for name in clock.columns)}
+    numbers = NumberReader(source, values, options)
+    # Counting the missing cells of a large Parquet file would double the time it takes to read.
+    uncounted = frozenset() if roles.tag or options.missing else source.numeric
+    everything, values = values, [name for name in values if name not in uncounted]
     needed = texts.union(values)
     columns = [name for name in source.samples if name in needed] or list(source.samples)[:1]
-    numbers = NumberReader(source, values, options)
     stamps: list[list[pl.DataFrame]] = [[] for _ in roles.clocks]
     labels: dict[str, list[pl.Series]] = {name: [] for name in labelled}
     usable, bad = np.zeros((2, len(values)), np.int64)
-    kept: list[Floats] | None = []
+    kept: list[Floats] | None = [] if len(values) == len(everything) else None
     rows = 0
     for frame in source.batches(columns, texts):
         if (rows := rows + len(frame)) > MAX_ROWS:
@@ -72,8 +75,8 @@ def scan_source(source: Source, roles: Roles, values: Sequence[str], options: Re
         rows,
         [pl.concat(found) for found in stamps],
         {name: pl.concat(cells) for name, cells in labels.items()},
-        dict(zip(values, usable.tolist(), strict=True)),
-        dict(zip(values, bad.tolist(), strict=True)),
+        dict.fromkeys(everything, rows) | dict(zip(values, usable.tolist(), strict=True)),
+        dict.fromkeys(everything, 0) | dict(zip(values, bad.tolist(), strict=True)),
         kept,
     )
 

@@ -27,13 +27,14 @@ class Source:
     keep_bytes: int  # numbers are kept in memory up to this size, and past it are read again
     notes: list[str]  # complete once the batches have been read
     separator: str | None = None
+    numeric: frozenset[str] = frozenset()  # in a source too large to keep: known to hold numbers
 
 
 def clean(name: str) -> str:
     """A name without stray spaces, and with one spelling of each accent."""
     if "\ufffd" in name:
         raise UserError(f"the name {name!r} is garbled; name the file's encoding with --encoding")
-    return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").splitlines()).strip())
+    return unicodedata.normalize("NFC", " ".join(name.splitlines()).strip("\ufeff\0").strip())
 
 
 def settle_names(names: Iterable[str], wanted: Collection[str]) -> list[str]:

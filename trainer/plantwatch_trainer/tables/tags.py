@@ -7,7 +7,7 @@ from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Ints
 from plantwatch_trainer.tables import words
 from plantwatch_trainer.tables.roles import Roles
-from plantwatch_trainer.tables.source import MAX_COLUMNS
+from plantwatch_trainer.tables.source import MAX_COLUMNS, clean
 
 
 def key_columns(roles: Roles, labels: dict[str, pl.Series], walls: pl.Series) -> list[str]:
@@ -58,7 +58,7 @@ def number_tags(keys: list[pl.Series]) -> tuple[Ints, list[str]]:
     names: dict[str, int] = {}
     numbers = []
     for row in distinct.iter_rows():
-        name = ".".join(filter(None, (part and part.strip() for part in row)))
+        name = ".".join(filter(None, (part and clean(part) for part in row)))
         is_tag = name and not name.startswith("$RT_")  # WinCC's marks for a stop and a count
         numbers.append(names.setdefault(name, len(names)) if is_tag else -1)
     distinct = distinct.with_columns(tag=pl.Series(numbers, dtype=pl.Int64))

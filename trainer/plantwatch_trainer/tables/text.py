@@ -1,7 +1,6 @@
-"""Delimited text. polars parses it a block at a time; Python mends the blocks that are irregular."""
+"""Delimited text. polars parses it a block at a time; Python mends irregular blocks."""
 
 import csv
-import io
 import itertools
 import re
 from collections import Counter
@@ -13,9 +12,10 @@ import polars as pl
 
 from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import words
-from plantwatch_trainer.tables.cells import Kind, column_kind, kind_of
+from plantwatch_trainer.tables.cells import Kind, column_kind, is_value, kind_of
 from plantwatch_trainer.tables.header import find_header
 from plantwatch_trainer.tables.numbers import has_decimal_commas
+from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.source import (
     SAMPLE_CELLS,
     SAMPLE_ROWS,
@@ -33,7 +33,9 @@ _SPACES = " "  # as a separator: any run of spaces and tabs
 _COMMENT = re.compile(rb"^#(?:[ #]|group|datatype|default).*", re.MULTILINE)
 
 
-def text_source(reopen: Callable[[], TextIO], wanted: Collection[str], notes: list[str]) -> Source:
+def text_source(
+    reopen: Callable[[], TextIO], options: ReadOptions, wanted: Collection[str], notes: list[str]
+) -> Source:
     with reopen() as file:
         lines = _first_lines(file)
     separator = max(("\t", ";", ",", "|", _SPACES), key=lambda mark: _merit(lines, mark))
@@ -67,7 +69,7 @@ def text_source(reopen: Callable[[], TextIO], wanted: Collection[str], notes: li
         written=[] if header.row is None else rows[header.row],
         texts={name for name, kind in kinds.items() if kind in (Kind.TEXT, Kind.TIME)},
         timed=Kind.TIME in kinds.values(),
-        comma=has_decimal_commas(itertools.islice(itertools.chain(*body), 2000)),
+        comma=has_decimal_commas(itertools.chain(*body), options),
         notes=notes,
     )
     return Source(samples, parser.batches, KEEP_BYTES, notes, separator)
@@ -105,7 +107,7 @@ def _split(lines: Sequence[str], separator: str, first: int) -> Iterator[tuple[i
     try:
         for row in reader:
             spanned = first + reader.line_num - number
-            if spanned > 2 and max(cell.count(separator) for cell in row) > 2 * spanned:
+            if spanned > 1 and any(_holds_rows(cell, separator) for cell in row):
                 raise csv.Error
             yield number, [cell.strip() for cell in row]
             number += spanned
@@ -113,18 +115,24 @@ def _split(lines: Sequence[str], separator: str, first: int) -> Iterator[tuple[i
         raise UserError(f"line {number} opens a quote that is not closed; mend it") from None
 
 
-def _merit(lines: Sequence[str], separator: str) -> tuple[int, int, int]:
+def _holds_rows(cell: str, separator: str) -> bool:
+    lines = cell.splitlines()[1:]
+    return any(sum(map(is_value, line.split(separator))) > 1 for line in lines)
+
+
+def _merit(lines: Sequence[str], separator: str) -> tuple[int, ...]:
     """The right separator leaves the most digits in numbers and times, in rows of one width."""
     filled = [line[:2000] for line in lines if line.strip()]
     some = filled if len(filled) < 30 else filled[:10] + filled[-20:]
     rows = [row for line in some for _, row in _split([line], separator, 1)]
     width, alike = Counter(map(len, rows)).most_common(1)[0]
-    values = (cell for row in rows for cell in row if kind_of(cell) in (Kind.NUMBER, Kind.TIME))
-    digits = sum(len(re.findall(r"\d", cell)) for cell in values)
+    digits = sum(map(str.isdigit, "".join(filter(is_value, itertools.chain(*rows)))))
     if separator == _SPACES:  # spaces part numbers from anything, so must do clearly better
         digits //= 2
-    # A title may hold digits under any separator, so a near tie goes to the even rows.
-    return digits * alike, alike, width
+    # 1,5 is one number or two, and only a row of as many names tells which.
+    names = ([kind_of(cell) for cell in row].count(Kind.TEXT) for row in rows if len(row) == width)
+    headed = width > 1 and width in names
+    return digits * alike * (1 + headed), headed, alike, width
 
 
 @dataclass
@@ -175,6 +183,8 @@ class _Parser:
     def _parse(self, block: bytes, lines: int, labels: Collection[str]) -> pl.DataFrame | None:
         """The block if every line is regular, with plain numbers already read."""
         separator = self.separator.encode()
+        if b'"' in block and block.count(b'"') % 2:
+            return None
         if self.separator == _SPACES:
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         if self.comma and self.separator == ",":
@@ -203,15 +213,15 @@ class _Parser:
                 schema=schema,
                 decimal_comma=self.comma and self.separator != ",",
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # on a lone quote
             return None
         return frame if len(frame) == lines + (not block.endswith(b"\n")) else None
 
     def _mend(self, text: str, first: int) -> pl.DataFrame:
         """Bring every row to the header's width.
 
-        Some programs leave out empty cells at the end of a row. But where nearly all rows are whole,
-        one that is not was damaged, and which column its numbers belong to is unknown.
+        Some programs leave out empty cells at the end of a row. But where nearly all rows are
+        whole, one that is not was damaged, and which columns its numbers belong to is unknown.
         """
         width = len(self.names)
         rows = {n: row for n, row in _split(text.split("\n"), self.separator, first) if any(row)}
@@ -225,14 +235,12 @@ class _Parser:
             )
         for number in long + (short if len(short) <= rare < len(rows) else []):
             row = rows[number]
-            if not any(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in row):
-                continue
-            self.damaged.add(number)
+            if any(map(is_value, row)):
+                self.damaged.add(number)
+                cells = itertools.zip_longest(self.names, row[:width], fillvalue="")
+                rows[number] = [cell if name in self.texts else "?" for name, cell in cells]
             if number == first + text.count("\n"):  # the file was cut off, perhaps in a time
                 del rows[number]
-                continue
-            cells = itertools.zip_longest(self.names, row[:width], fillvalue="")
-            rows[number] = [cell if name in self.texts else "?" for name, cell in cells]
         even = ((row + [""] * width)[:width] for row in rows.values())
         frame = pl.DataFrame(list(even), dict.fromkeys(self.names, pl.String), orient="row")
         return frame.select(pl.all().replace("", None))
@@ -266,7 +274,7 @@ class _Parser:
                 f"a second header, {listed(filled)}, differs from the first; "
                 "keep each table in a file of its own"
             )
-        if self.timed or words.STATUS.search(filled[0]) and not filled[0].startswith("```"):
+        if self.timed or (words.STATUS.search(filled[0]) and not filled[0].startswith("```")):
             return True
         has_values = len(filled) > 1 or kind_of(filled[0]) is not Kind.TEXT
         return has_values and not words.SUMMARY.fullmatch(filled[0])

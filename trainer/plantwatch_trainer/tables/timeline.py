@@ -126,11 +126,10 @@ def _untangle(
 
 
 def _resolution(micros: Ints) -> int:
-    distinct = np.unique(micros)
-    common = int(np.gcd.reduce(distinct))
+    common = int(np.gcd.reduce(micros))
     # In a short file, 08:00 is more likely one minute than a whole hour.
     fits = [unit for unit in _RESOLUTIONS if common % unit == 0]
-    return next((unit for unit in fits if unit != HOUR or len(distinct) > 1), 1)
+    return next((unit for unit in fits if unit != HOUR or np.ptp(micros)), 1)
 
 
 def _spread(micros: Ints, tags: Ints, resolution: int) -> Ints:

@@ -23,18 +23,24 @@ def sheet_as_text(data: bytes, sheet: str | None, notes: list[str]) -> str:
         if len(book.sheet_names) > 1:
             notes.append(f"Read the sheet {name!r}.")
         texts = book.load_sheet(name, header_row=None, dtypes="string").to_polars()
-        numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
+        if any(map(_may_be_rounded, texts)):
+            numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
+            texts = pl.DataFrame(list(map(_exact, texts, numbers)))
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise UserError(
             f"it is not a workbook that can be read ({str(error).splitlines()[0]}); "
             "unpack it if it is an archive, or save it again as xlsx with no password"
         ) from None
-    columns = [_exact(text, number) for text, number in zip(texts, numbers, strict=True)]
-    return pl.DataFrame(columns).write_csv(include_header=False, separator="\t")
+    return texts.write_csv(include_header=False, separator="\t")
+
+
+def _may_be_rounded(text: pl.Series) -> bool:
+    """Text from fastexcel has nine decimals at most, which would lose a vacuum reading."""
+    only_zeros = text.cast(pl.Float64, strict=False).abs().max() == 0
+    return only_zeros or text.str.contains(r"\.[0-9]{6}").any()
 
 
 def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
-    """Text from fastexcel has nine decimals at most, which would lose a vacuum reading."""
     rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
     return number.cast(pl.String).zip_with(rounded, text)
 
