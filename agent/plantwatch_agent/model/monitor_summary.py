@@ -55,7 +55,7 @@ class MonitorSummary:
     modes: int
     limit_method: str
     rows_used: int
-    rows_filled: int  # of those used, how many had missing cells estimated
+    rows_incomplete: int  # of those used, how many had missing cells
     left_out: tuple[Tally, ...]  # by keys of CAUSES
     notes: tuple[SensorNote, ...]
     false_alarm_rate: float  # as asked for
@@ -73,8 +73,8 @@ def describe(summary: MonitorSummary) -> list[str]:
         f"Fitted on {summary.rows_used:,} healthy rows"
         + (f" in {summary.modes} operating modes." if summary.modes > 1 else "."),
     ]
-    if summary.rows_filled:
-        lines.append(f"Estimated missing cells in {summary.rows_filled:,} of them.")
+    if summary.rows_incomplete:
+        lines.append(f"Estimated missing cells in {summary.rows_incomplete:,} of them.")
     lines += [f"Left out {out.rows:,} rows {CAUSES[out.what]}." for out in summary.left_out]
     lines += [f"{NOTES[note.kind]}: {_listed(note.sensors)}." for note in summary.notes]
     lines.append(

@@ -14,7 +14,7 @@ def make_faults(values: Floats, rng: np.random.Generator) -> dict[str, Floats]:
     mean, scale = values.mean(axis=0), values.std(axis=0)
     moving = np.flatnonzero(np.ptp(values, axis=0) > 0)
     if not len(moving):
-        return {}
+        return {"no change": values}
     standard = (values[:, moving] - mean[moving]) / scale[moving]
     # Ordered by their own shapes, which no unit changes.
     order = np.argsort(np.cos(np.arange(count)) @ np.abs(standard))
@@ -28,6 +28,7 @@ def make_faults(values: Floats, rng: np.random.Generator) -> dict[str, Floats]:
 
     bias = rng.choice([-1.0, 1.0], count) * scale[cells[1]]
     return {
+        "a sensor off by 0.3σ": with_cells(values[cells] + 0.3 * bias),
         "a sensor off by 1σ": with_cells(values[cells] + bias),
         "a sensor off by 3σ": with_cells(values[cells] + 3 * bias),
         "a sensor out of step": with_cells(others[cells]),

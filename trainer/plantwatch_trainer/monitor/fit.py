@@ -1,4 +1,4 @@
-"""Fits the process monitor: screen the history, choose settings, set limits, and fit."""
+"""Fits the process monitor: screen the history, choose settings, set limits, then fit to it all."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,23 +7,25 @@ import numpy as np
 
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats
-from plantwatch_agent.model.dynamics import prediction_errors
-from plantwatch_agent.model.monitor import FARTHEST, Dynamics, Limits, Monitor, assess
-from plantwatch_agent.model.monitor_summary import MonitorSummary, SensorNote, Tally
+from plantwatch_agent.model.monitor import FARTHEST, Monitor
+from plantwatch_agent.model.monitor_summary import CAUSES, MonitorSummary, Tally
 from plantwatch_trainer.history import History, Progress
-from plantwatch_trainer.monitor.assembly import fit_spectrum, thin
-from plantwatch_trainer.monitor.autoregression import choose_memory, fit_filters
+from plantwatch_trainer.monitor.autoregression import choose_lags
+from plantwatch_trainer.monitor.building import build_monitor
+from plantwatch_trainer.monitor.findings import measure_power, note_sensors, try_known_faults
 from plantwatch_trainer.monitor.kpca import narrowed
-from plantwatch_trainer.monitor.limits import calibrate
-from plantwatch_trainer.monitor.linear import choose_ridge, measure_scatter, place_modes
-from plantwatch_trainer.monitor.sample import FOLDS, prepare
-from plantwatch_trainer.monitor.screening import screen
+from plantwatch_trainer.monitor.limits import calibrate, share_rate
+from plantwatch_trainer.monitor.linear import fit_parts
+from plantwatch_trainer.monitor.sample import Sample, prepare, thin
+from plantwatch_trainer.monitor.screening import Screening, screen
 from plantwatch_trainer.monitor.selection import choose_kernel
 from plantwatch_trainer.monitor.sensors import flat_limits
 from plantwatch_trainer.monitor.settings import MonitorSettings
+from plantwatch_trainer.monitor.validation import held_out_parts, with_limits
 
 LEAST_ROWS = 30
-SHARES = np.array([0.05, 0.15, 0.1, 0.2, 0.5])
+SAMPLE_ROWS, SAMPLE_CELLS = 40_000, 1 << 22  # bounds on the sample that choices are made on
+KNOWN_FAULT_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,92 +40,85 @@ class MonitorFit:
 def fit_monitor(
     history: History, settings: MonitorSettings, progress: Progress, faults: History | None = None
 ) -> MonitorFit:
-    if len(history) < LEAST_ROWS:
-        raise UserError(f"{len(history)} rows are too few: at least {LEAST_ROWS} are needed")
-    size = min(40_000, (4 << 20) // len(history.names))
-    screening = screen(history, history.sample(size // 4)[0].values[:])
+    """`faults` holds periods of known faults, each beginning with a start."""
+    progress("Looking for spikes, shutdowns and operating modes")
+    size = min(SAMPLE_ROWS, max(1000, SAMPLE_CELLS // len(history.names)))
+    _require_rows(len(history), {})
+    screening = screen(history, size // 4)
+    _require_rows(int(screening.used.sum()), screening.left_out)
     healthy, _ = history.sample(size, screening.used)
     sample = prepare(healthy)
-    everything = np.ones(len(healthy), bool)
-    splits = [sample.split(fold) for fold in range(FOLDS)]
-    scatters = [measure_scatter(sample, fitted) for fitted, _ in splits]
-    whole = measure_scatter(sample, everything)
-    ridge = choose_ridge(sample, scatters)
-    choice, curved = choose_kernel(sample, scatters, ridge, settings, faults)
-    memory = choose_memory(sample, whole.ellipsoid(ridge, 1), settings.lags)
+
+    progress("Choosing the kernel and lags")
+    whole, folds = fit_parts(sample)
+    choice = choose_kernel(sample, folds, settings, _known_rows(sample, faults))
+    lags = choose_lags(sample, whole, settings.lags)
+
+    progress("Setting limits on held-out rows")
+    judges = [build_monitor(sample, part, choice, lags, settings.seed) for part in folds]
+    parts = held_out_parts(sample, folds, judges)
+    calibration = calibrate(parts, sample, share_rate(choice), settings)
+
+    progress(f"Fitting the monitor to {screening.used.sum():,} rows")
+    chunks = _complete_chunks(history, screening, sample)
+    monitor = build_monitor(sample, whole, choice, lags, settings.seed, chunks)
     flat, resting = flat_limits(history, screening.used, healthy.values[:], sample.signals)
-
-    def build(rows, scatter):
-        ellipsoid = scatter.ellipsoid(ridge, whole.patterns())
-        origin = sample.standard[rows].mean(axis=0)
-        chunk = sample.standard[thin(rows & sample.trusted, 6000)] - origin
-        kpca = fit_spectrum(sample, rows, origin, ellipsoid, choice, [chunk], settings.seed).keep(
-            choice.components
-        )
-        mean, ones = sample.mean + origin * sample.unit, np.ones((sample.modes, 2))
-        dynamics = Dynamics(fit_filters(sample, rows, ellipsoid, memory), 0.0, 0.0, ones[:, 0])
-        return origin, Monitor(
-            mean,
-            sample.scale,
-            sample.unit,
-            mean - FARTHEST * sample.unit,
-            mean + FARTHEST * sample.unit,
-            place_modes(sample.centres(rows) - origin, ellipsoid),
-            ellipsoid,
-            kpca,
-            curved,
-            ones,
-            ones,
-            dynamics,
-            Limits(1, 1, 1),
-            flat,
-            resting,
-        )
-
-    parts = np.full((len(healthy), 5), np.nan)
-    for (fitted, held), scatter in zip(splits, scatters, strict=True):
-        origin, monitor = build(fitted, scatter)
-        seen = assess(monitor, sample.standard - origin)
-        parts[held, :4] = np.hstack([seen.kernel, seen.linear])[held]
-        errors = prediction_errors(monitor.dynamics.filters, seen.along)
-        parts[held, 4] = np.append(np.zeros(memory.lags), np.vecdot(errors, errors))[held]
-    parts[sample.ages < memory.lags, 4] = np.nan
-    cal = calibrate(
-        parts,
-        sample.mode,
-        healthy.starts,
-        sample.trusted,
-        SHARES,
-        settings.false_alarm_rate,
-        settings.limit_method,
-    )
-    _, monitor = build(everything, whole)
     monitor = replace(
-        monitor,
-        kpca=narrowed(monitor.kpca, sample.standard[:1000]),
-        kernel_weights=cal.weights[:, :2].copy(),
-        linear_weights=cal.weights[:, 2:4] * cal.limits[:2] / cal.limits[2:4],
-        dynamics=Dynamics(
-            monitor.dynamics.filters, cal.typical, cal.ceiling, cal.weights[:, 4].copy()
-        ),
-        limits=Limits(*map(float, cal.limits[[0, 1, 4]])),
+        with_limits(monitor, calibration),
+        kpca=narrowed(monitor.kpca, sample.standard[thin(sample.trusted, 1000)]),
+        flat_limits=flat,
+        resting=resting,
     )
+    unseen = sample.standard[thin(folds[2].held & sample.trusted, 1000)] * sample.unit + sample.mean
     summary = MonitorSummary(
-        choice.name,
-        choice.width,
-        choice.landmarks,
-        choice.components,
-        memory.lags,
-        sample.modes,
-        settings.limit_method,
-        int(screening.used.sum()),
-        0,
-        tuple(Tally(k, v) for k, v in screening.left_out.items() if v),
-        (),
-        settings.false_alarm_rate,
-        len(cal.index),
-        float((cal.index > 1).mean()),
-        (),
-        (),
+        kernel=choice.name,
+        width=choice.width,
+        landmarks=monitor.kpca.weights.shape[0],
+        components=monitor.kpca.weights.shape[1] - 2,
+        lags=lags,
+        modes=sample.modes,
+        limit_method=settings.limit_method,
+        rows_used=int(screening.used.sum()),
+        rows_incomplete=int((screening.used & ~screening.complete).sum()),
+        left_out=tuple(Tally(cause, rows) for cause, rows in screening.left_out.items()),
+        notes=note_sensors(sample, history.names),
+        false_alarm_rate=settings.false_alarm_rate,
+        held_out_rows=len(calibration.index),
+        held_out_false_share=float((calibration.index > 1).mean()),
+        power=measure_power(with_limits(judges[2], calibration), unseen, settings.seed),
+        known_faults=try_known_faults(monitor, faults) if faults else (),
     )
-    return MonitorFit(monitor, screening.used, cal.index, healthy.starts, summary)
+    return MonitorFit(monitor, screening.used, calibration.index, healthy.starts, summary)
+
+
+def _require_rows(count: int, left_out: dict[str, int]) -> None:
+    if count < LEAST_ROWS:
+        lost = "".join(
+            f", after leaving out {rows} {CAUSES[why]}" for why, rows in left_out.items()
+        )
+        raise UserError(
+            f"too little data: {count} usable rows{lost}. Training needs at least {LEAST_ROWS} "
+            "healthy rows, and several hundred for limits to rely on: export a longer period"
+        )
+
+
+def _known_rows(sample: Sample, faults: History | None) -> Floats | None:
+    if not faults:
+        return None
+    values = faults.sample(KNOWN_FAULT_ROWS)[0].values[:]
+    reach = FARTHEST * sample.unit
+    standard = (
+        np.clip(values, sample.mean - reach, sample.mean + reach) - sample.mean
+    ) / sample.unit
+    complete: Floats = standard[~np.isnan(standard).any(axis=1)]
+    return complete if len(complete) else None
+
+
+def _complete_chunks(history: History, screening: Screening, sample: Sample) -> Iterator[Floats]:
+    """Standardised rows for the final sums: all the whole ones, unless the sample has as many."""
+    wanted = screening.used & screening.complete
+    if wanted.sum() <= sample.trusted.sum():
+        yield sample.standard[sample.trusted]
+        return
+    for chunk in history.chunks():
+        yield (history.values[chunk][wanted[chunk]] - sample.mean) / sample.unit

@@ -26,13 +26,26 @@ class Spectrum:
     variances: Floats  # (components,)
     total: float  # the variance in feature space, with what the landmarks miss
 
+    @property
+    def rank(self) -> int:
+        """How many components have any variance."""
+        return max(1, int(np.count_nonzero(self.variances > 1e-9 * self.variances[0])))
+
+    def errors(self, standard: Floats, counts: list[int]) -> Floats:
+        """SPE (rows, counts) with each of the ascending `counts` of components."""
+        kpca = self.keep(counts[-1])
+        scores = kpca.scores(kpca.inputs(standard))
+        whole = kpca.kernel.diagonal(kpca.inputs(standard)) + scores[:, -1]
+        kept = np.arange(scores.shape[1] - 2)[:, None] < counts
+        errors: Floats = whole[:, None] - scores[:, :-2] ** 2 @ kept
+        return errors
+
     def count_explaining(self, share: float) -> int:
         return int(np.searchsorted(np.cumsum(self.variances), share * self.total)) + 1
 
     def keep(self, components: int) -> KernelPca:
         """The model with the leading components, or as many as have any variance."""
-        real = np.count_nonzero(self.variances > 1e-9 * self.variances[0])
-        count = max(1, min(components, real))
+        count = min(components, self.rank)
         zeros = np.zeros(len(self.weights))
         weights = np.column_stack([self.weights[:, :count], zeros, -2 * self.weights @ self.centre])
         offsets = np.append(-self.centre[:count], [0, self.centre @ self.centre])

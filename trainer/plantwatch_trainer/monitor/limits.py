@@ -5,13 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.model.arrays import Floats, Ints
 from plantwatch_agent.model.dynamics import smooth
-from plantwatch_trainer.monitor.settings import LimitMethod
+from plantwatch_trainer.monitor.building import KernelChoice
+from plantwatch_trainer.monitor.sample import Sample
+from plantwatch_trainer.monitor.settings import LimitMethod, MonitorSettings
 
 # The columns of every (rows, 5) array here.
 KERNEL, LINEAR, DYNAMIC = slice(0, 2), slice(2, 4), 4
-CEILING = 4.0  # one row counts for at most this many times the margin from typical to the limit
+FLAT_SHARES = (0.04, 0.06, 0.1, 0.2, 0.6)
+CURVED_SHARES = (0.05, 0.55, 0.1, 0.1, 0.2)
+CEILING = 6.0  # one row counts for at most this many times the margin from typical to the limit
 NEGLIGIBLE = 1e-6
 
 
@@ -39,19 +43,19 @@ def limit_of(values: Floats, rate: float, method: LimitMethod) -> float:
     return max(quantile, trust * quantile + (1 - trust) * fitted, NEGLIGIBLE)
 
 
-def calibrate(
-    parts: Floats,
-    mode: Ints,
-    starts: Bools,
-    trusted: Bools,
-    shares: Floats,
-    rate: float,
-    method: LimitMethod,
-) -> Calibration:
-    """`parts` (rows, 5) are held out and in time order; DYNAMIC is not yet smoothed, and may be NaN.
+def share_rate(choice: KernelChoice) -> Floats:
+    """(5,) how the false-alarm rate is divided between the parts."""
+    if choice.name != "rbf":  # these grow without bound, and need no linear part
+        return np.array([0.25, 0.25, 0, 0, 0.5])
+    return np.array(CURVED_SHARES if choice.curved else FLAT_SHARES)
 
-    `shares` (5,) divides `rate` between the parts. Static limits go by `trusted` rows.
-    """
+
+def calibrate(
+    parts: Floats, sample: Sample, shares: Floats, settings: MonitorSettings
+) -> Calibration:
+    """`parts` (rows, 5) are held out; DYNAMIC is not yet smoothed, and is NaN after a start."""
+    mode, starts, trusted = sample.mode, sample.ages == 0, sample.trusted
+    rate, method = settings.false_alarm_rate, settings.limit_method
     parts = np.maximum(parts, 0)
     weights = _mode_weights(parts, mode)
     parts *= weights[mode]
@@ -71,9 +75,12 @@ def calibrate(
 
     def limits_at(stretch: float) -> Floats:
         rates = np.minimum(stretch * rate * shares, 0.5)
-        return np.array(
+        limits = np.array(
             [limit_of(c, r, method) if r else np.inf for c, r in zip(columns, rates, strict=True)]
         )
+        # Room left for noise and wandering would be undone by a limit that shrank to match.
+        limits[LINEAR] = np.maximum(limits[LINEAR], chdtri(1, rate))
+        return limits
 
     def index_at(limits: Floats) -> Floats:
         index: Floats = np.fmax.reduce(parts / limits, axis=1)

@@ -1,4 +1,4 @@
-"""Fits the linear model: the centre of each mode, and the ellipsoid of scatter about it."""
+"""Fits the linear model, to all rows and to each fold: mode centres, and the scatter about them."""
 
 from dataclasses import dataclass
 
@@ -14,62 +14,47 @@ RIDGES = np.append(0, np.logspace(-5, 0, 16))
 
 
 @dataclass(frozen=True)
-class Scatter:
+class Part:
+    """Some of the sample's rows, and the linear model of them alone."""
+
+    fitted: Bools  # (rows,)
+    held: Bools  # (rows,) held out, to judge by
+    origin: Floats  # (sensors,) the fitted rows' mean, standardised
+    centres: Floats  # (modes, sensors)
+    ellipsoid: Ellipsoid
+    ridge: float  # added to every variance, for what too few rows leave uncertain
+
+
+@dataclass(frozen=True)
+class _Scatter:
+    centres: Floats  # (modes, sensors)
     axes: Floats  # (sensors, rank) widest first
     variances: Floats  # (rank,)
     rest: float  # the variance in each direction outside the axes
 
     @property
     def outside(self) -> int:
-        return self.axes.shape[0] - self.axes.shape[1]
+        return int(self.axes.shape[0] - self.axes.shape[1])
 
-    def ellipsoid(self, ridge: float, patterns: int) -> Ellipsoid:
-        precisions = 1 / (self.variances + ridge)
-        leading = np.arange(len(precisions)) < patterns
+
+def fit_parts(sample: Sample) -> tuple[Part, list[Part]]:
+    """The model of every row, and those of the folds."""
+    everything = np.ones(len(sample.mode), bool)
+    splits = [(everything, ~everything), *(sample.split(fold) for fold in range(FOLDS))]
+    scatters = [_measure(sample, fitted) for fitted, _ in splits]
+    costs = [_ridge_costs(sample, splits[i][1], scatters[i]) for i in range(1, len(splits))]
+    ridge = float(RIDGES[np.sum(costs, axis=0).argmin()])
+    variances = scatters[0].variances
+    leading = variances >= min(PATTERN_VARIANCE, variances[0])
+    parts = []
+    for (fitted, held), scatter in zip(splits, scatters, strict=True):
+        precisions = 1 / (scatter.variances + ridge)
+        rest = 1 / (scatter.rest + ridge) if scatter.outside else 0.0
         split = np.column_stack([precisions * leading, precisions * ~leading])
-        return Ellipsoid(
-            self.axes, precisions, 1 / (self.rest + ridge) if self.outside else 0.0, split
-        )
-
-    def patterns(self) -> int:
-        return max(1, np.count_nonzero(self.variances > PATTERN_VARIANCE))
-
-
-def measure_scatter(sample: Sample, rows: Bools) -> Scatter:
-    deviations = sample.deviations(rows)[rows]
-    count, sensors = deviations.shape
-    stacked = np.vstack([deviations / np.sqrt(count), sample.wander])
-    if sensors <= MOST_AXES:
-        variances, axes = np.linalg.eigh(stacked.T @ stacked + np.diag(sample.noise))
-        return Scatter(np.ascontiguousarray(axes[:, ::-1]), variances[::-1], 0.0)
-    # The same in every fold, and few enough that each axis is estimated from several rows.
-    rank = min(MOST_AXES, len(rows) // 3)
-    if len(stacked) < sensors:
-        axes = np.linalg.qr(
-            stacked.T @ np.linalg.eigh(stacked @ stacked.T)[1][:, : -rank - 1 : -1]
-        ).Q
-    else:
-        axes = np.linalg.eigh(stacked.T @ stacked)[1][:, : -rank - 1 : -1].copy()
-    variances = ((stacked @ axes) ** 2).sum(axis=0) + sample.noise @ axes**2
-    rest = (np.vdot(stacked, stacked) + sample.noise.sum() - variances.sum()) / (sensors - rank)
-    return Scatter(axes, variances, float(rest))
-
-
-def choose_ridge(sample: Sample, scatters: list[Scatter]) -> float:
-    """The variance to add in every direction, by the likelihood of each fold's held-out rows."""
-    costs = np.zeros(len(RIDGES))
-    for fold, scatter in zip(range(FOLDS), scatters, strict=True):
-        fitted, held = sample.split(fold)
-        deviations = sample.deviations(fitted)[held]
-        seen = ((deviations @ scatter.axes) ** 2).mean(axis=0)
-        variances = scatter.variances + RIDGES[:, None]
-        costs += (seen / variances + np.log(variances)).sum(axis=1)
-        if scatter.outside:
-            outside = np.vdot(deviations, deviations) / len(deviations) - seen.sum()
-            costs += outside / (scatter.rest + RIDGES) + scatter.outside * np.log(
-                scatter.rest + RIDGES
-            )
-    return float(RIDGES[costs.argmin()])
+        ellipsoid = Ellipsoid(scatter.axes, precisions, rest, split)
+        origin = fitted @ sample.standard / fitted.sum()
+        parts.append(Part(fitted, held, origin, scatter.centres, ellipsoid, ridge))
+    return parts[0], parts[1:]
 
 
 def place_modes(centres: Floats, ellipsoid: Ellipsoid) -> Modes | None:
@@ -77,3 +62,38 @@ def place_modes(centres: Floats, ellipsoid: Ellipsoid) -> Modes | None:
         return None
     pulls = ellipsoid.pull(centres)
     return Modes(centres, pulls.T.copy(), np.vecdot(centres, pulls) / 2)
+
+
+def _measure(sample: Sample, rows: Bools) -> _Scatter:
+    members = (sample.mode == np.arange(sample.modes)[:, None]) & rows
+    centres = members @ sample.standard / members.sum(axis=1, keepdims=True)
+    deviations = sample.deviations(rows, centres)
+    count, sensors = deviations.shape
+    room = sample.wander.room
+    if sensors <= MOST_AXES:
+        covariance = deviations.T @ deviations / count + room.T @ room + np.diag(sample.noise)
+        variances, axes = np.linalg.eigh(covariance)
+        return _Scatter(centres, axes[:, ::-1].copy(), variances[::-1], 0.0)
+    stacked = np.vstack([deviations / np.sqrt(count), room])
+    # The same in every fold, and few enough that each axis is estimated from several rows.
+    leading = slice(None, -1 - min(MOST_AXES, len(rows) // 3), -1)
+    if len(stacked) < sensors:
+        axes = np.linalg.qr(stacked.T @ np.linalg.eigh(stacked @ stacked.T)[1][:, leading]).Q
+    else:
+        axes = np.linalg.eigh(stacked.T @ stacked)[1][:, leading].copy()
+    variances = ((stacked @ axes) ** 2).sum(axis=0) + sample.noise @ axes**2
+    rest = np.vdot(stacked, stacked) + sample.noise.sum() - variances.sum()
+    return _Scatter(centres, axes, variances, float(rest / (sensors - len(variances))))
+
+
+def _ridge_costs(sample: Sample, held: Bools, scatter: _Scatter) -> Floats:
+    """For each of RIDGES, added to every variance: how unlikely it makes the held-out rows."""
+    deviations = sample.deviations(held, scatter.centres)
+    seen = ((deviations @ scatter.axes) ** 2).mean(axis=0)
+    variances = scatter.variances + RIDGES[:, None]
+    costs: Floats = (seen / variances + np.log(variances)).sum(axis=1)
+    if scatter.outside:
+        outside = np.vdot(deviations, deviations) / len(deviations) - seen.sum()
+        rest = scatter.rest + RIDGES
+        costs += outside / rest + scatter.outside * np.log(rest)
+    return costs

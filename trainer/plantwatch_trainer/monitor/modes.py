@@ -5,7 +5,7 @@ import numpy as np
 from plantwatch_agent.model.arrays import Floats, Ints
 
 MOST_MODES = 8  # more groups than this are settings of a continuous knob, and are modelled as one
-LEAST_ROWS = 10
+LEAST_ROWS = 12
 CONTRAST = 10  # times as many rows on each side of a gap as within it
 LEAST_LEVELS = 15  # distinct values beside a gap, or it is only a sensor's coarse steps
 MOST_ROWS = 8000
@@ -46,7 +46,7 @@ def _best_split(values: Floats, resolution: Floats) -> tuple[Floats, float] | No
     steps = (np.abs(directions) * (resolution * weights)[:, None]).max(axis=0)
     best, found = 0.0, None
     for direction, series, step in zip(directions.T, directions.T @ standard.T, steps, strict=True):
-        clarity, threshold = _clearest_gap(np.sort(series), step)
+        clarity, threshold = _clearest_gap(series, step)
         if clarity > best:
             best, found = clarity, (direction * weights, threshold + mean @ (direction * weights))
     return found
@@ -58,9 +58,13 @@ def _leading_axes(standard: Floats, count: int) -> Floats:
     return np.linalg.eigh(standard.T @ standard).eigenvectors[:, -count:]
 
 
-def _clearest_gap(ordered: Floats, step: float) -> tuple[float, float]:
-    """The size and middle of the widest true gap in sorted values; size 0 if there is none."""
-    count, best = len(ordered), (0.0, 0.0)
+def _clearest_gap(series: Floats, step: float) -> tuple[float, float]:
+    """The size and middle of the widest true gap in the values; size 0 if there is none."""
+    ordered, count, best = np.sort(series), len(series), (0.0, 0.0)
+    # A reading held for several rows is one piece of evidence. A value at rest, such as 0, is not.
+    held = np.diff(series) == 0
+    held = held[(series[1:] > ordered[0]) & (series[1:] < ordered[-1])]
+    hold = (len(held) + 1) / (len(held) + 1 - held.sum())
     least_width = max(2.5 * step, 0.25 * ordered.std(), 1e-9)
     # Rows in passage from one mode to another may lie in a gap.
     for inside in {0, count // 1000, count // 200, count // 50}:
@@ -70,7 +74,9 @@ def _clearest_gap(ordered: Floats, step: float) -> tuple[float, float]:
         first = np.searchsorted(ordered, ordered[below] - widths)
         last = np.searchsorted(ordered, ordered[above] + widths, side="right")
         beside = np.minimum(below + 1 - first, last - above)
-        clear = np.flatnonzero(beside >= max(LEAST_ROWS, CONTRAST * (inside + 1), count // 500))
+        clear = np.flatnonzero(
+            beside >= max(hold * LEAST_ROWS, CONTRAST * (inside + 1), count // 500)
+        )
         for gap in clear[np.argsort(-widths[clear])[:1]]:
             levels = np.count_nonzero(np.diff(ordered[first[gap] : last[gap]]) > 1e-9)
             size = widths[gap] * np.sqrt(beside[gap] / count)

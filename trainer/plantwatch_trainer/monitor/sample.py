@@ -1,20 +1,22 @@
 """The healthy rows that every choice is made on, and their division into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.model.dynamics import rows_since
 from plantwatch_trainer.history import History
 from plantwatch_trainer.monitor.filling import fill_missing
 from plantwatch_trainer.monitor.modes import find_modes
 from plantwatch_trainer.monitor.sensors import Signals, read_signals
-from plantwatch_trainer.monitor.wander import find_wander
+from plantwatch_trainer.monitor.wander import Wander, find_wander
 
 FOLDS = 5
 LONGEST_GAP = 20  # rows kept out of a fit on each side of its held-out rows
 ENOUGH_COMPLETE = 300  # rows
+LEAST_VALUES = 5  # of each sensor
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,12 @@ class Sample:
     trusted: Bools  # (rows,) fit to show a curve: complete, unless too few rows are
     mode: Ints  # (rows,)
     fold: Ints  # (rows,)
-    mean: Floats  # (sensors,) like the next two, in the sensors' own units
+    mean: Floats  # (sensors,) in the sensors' own units, like the next two
     scale: Floats
     unit: Floats
-    noise: Floats  # (sensors,) the least variance of standardised values
-    wander: Floats  # (directions, sensors) W: WᵀW is the extra covariance allowed to slow levels
-    wandering: Bools  # (sensors,)
+    variance: Floats  # (sensors,) within a mode; standardised, like the next two
+    noise: Floats  # (sensors,) the least variance to assume
+    wander: Wander
     signals: Signals
 
     @property
@@ -47,55 +49,75 @@ class Sample:
                 fitted[rows] = ~held[rows]
         return fitted, held
 
-    def centres(self, rows: Bools) -> Floats:
-        """(modes, sensors) by the marked rows."""
-        members = (self.mode == np.arange(self.modes)[:, None]) & rows
-        centres: Floats = members @ self.standard / members.sum(axis=1, keepdims=True)
-        return centres
+    def deviations(self, rows: Bools | Ints, centres: Floats) -> Floats:
+        """Some rows, less their modes' `centres` (modes, sensors)."""
+        deviations = self.standard[rows]
+        deviations -= centres[self.mode[rows]] if len(centres) > 1 else centres
+        return deviations
 
-    def deviations(self, rows: Bools) -> Floats:
-        """Every row, less its mode's centre by the marked rows."""
-        centres = self.centres(rows)
-        return self.standard - (centres[self.mode] if len(centres) > 1 else centres)
+
+def thin(rows: Bools, count: int) -> Ints:
+    """The numbers of at most `count` marked rows, evenly spread."""
+    numbers = np.flatnonzero(rows)
+    if len(numbers) <= count:
+        return numbers
+    # Steps of uneven length, so as not to fall in with a cycle of the plant.
+    edges = np.linspace(0, len(numbers), count + 1).astype(np.int64)
+    return numbers[edges[:-1] + (np.arange(count) * 0.618034 % 1 * np.diff(edges)).astype(np.int64)]
 
 
 def prepare(healthy: History) -> Sample:
     """From healthy rows in memory."""
     values = healthy.values[:]
     signals = read_signals(values)
-    complete = ~np.isnan(values).any(axis=1)
+    known = ~np.isnan(values)
+    _require_signal(healthy.names, known, signals)
     values = fill_missing(values)
     mean = np.where(signals.constant, values[0], values.mean(axis=0))
-    centred = np.where(signals.constant, 0, values - mean)
-    trusted = complete | (complete.sum() < max(ENOUGH_COMPLETE, 0.1 * len(values)))
+    centred = (values - mean) * ~signals.constant
     mode = find_modes(centred, signals.resolution)
-    fold = np.empty_like(mode)
-    deviations = centred.copy()
+    trusted = known.all(axis=1)
+    trusted |= trusted.sum() < max(ENOUGH_COMPLETE, 0.1 * len(values))
+    fold, deviations = np.empty_like(mode), centred.copy()
     for number in range(mode.max() + 1):
         # Each mode is shared out, so that no fit lacks one.
         rows = np.flatnonzero(mode == number)
         fold[rows] = np.arange(len(rows)) * FOLDS // len(rows)
         deviations[rows] -= deviations[rows].mean(axis=0)
         trusted[rows] |= np.bincount(fold[rows], trusted[rows]).min() < 0.1 * len(rows) / FOLDS
-    spread = deviations.std(axis=0)
-    noise = signals.noise(mean, spread)
-    wandering, wander = find_wander(deviations, noise)
-    unit = np.sqrt(spread**2 + noise + (wander**2).sum(axis=0))
+    variance = deviations.var(axis=0)
+    noise = signals.noise(mean, variance)
+    wander = find_wander(deviations, noise)
+    unit = np.sqrt(variance + noise + (wander.room**2).sum(axis=0))
     scale = np.where(signals.constant, unit, centred.std(axis=0))
     # A constant's whole tolerance is noise. A larger unit puts it among the tight relationships.
     unit = np.where(signals.constant, 10 * unit, unit)
-    ages = rows_since(healthy.starts, -1)
     return Sample(
-        centred / unit,
-        ages,
-        trusted,
-        mode,
-        fold,
-        mean,
-        scale,
-        unit,
-        noise / unit**2,
-        wander / unit,
-        wandering,
-        signals,
+        standard=centred / unit,
+        ages=rows_since(healthy.starts, -1),
+        trusted=trusted,
+        mode=mode,
+        fold=fold,
+        mean=mean,
+        scale=scale,
+        unit=unit,
+        variance=(variance + noise) / unit**2,
+        noise=noise / unit**2,
+        wander=replace(wander, room=wander.room / unit),
+        signals=signals,
     )
+
+
+def _require_signal(names: tuple[str, ...], known: Bools, signals: Signals) -> None:
+    counts = known.sum(axis=0)
+    if counts.min() < LEAST_VALUES:
+        name = names[counts.argmin()]
+        raise UserError(
+            f"sensor {name!r} has {counts.min()} values among the healthy rows, and needs at least "
+            f"{LEAST_VALUES}: leave it out with --ignore, or export a period in which it reports"
+        )
+    if signals.constant.all():
+        raise UserError(
+            "every sensor is constant in the healthy rows, so there is nothing to learn: "
+            "export a period in which the plant runs"
+        )

@@ -20,6 +20,7 @@ BOUND = 1e100  # squares of values up to this can be added up
 @dataclass(frozen=True)
 class Screening:
     used: Bools  # (rows,)
+    complete: Bools  # (rows,) with no value missing
     left_out: dict[str, int]  # rows by cause
 
 
@@ -57,22 +58,24 @@ def tail_end(sizes: Floats) -> float:
     return float(top * max((top / upper) ** (np.log(100) / np.log(5)), 2)) if upper > 0 else np.inf
 
 
-def screen(history: History, sample: Floats) -> Screening:
-    """Judge every row, by what is ordinary in `sample` (rows, sensors)."""
-    yardstick = _measure(sample)
-    empty, quiet = np.zeros((2, len(history)), bool)
+def screen(history: History, sample_rows: int) -> Screening:
+    """Judge every row, by what is ordinary in a sample of them."""
+    yardstick = _measure(history.sample(sample_rows)[0].values[:])
+    holes, quiet = np.zeros(len(history), np.int64), np.zeros(len(history), bool)
     sizes = np.zeros(len(history))
     for chunk in history.chunks():
         before = min(chunk.start, 1)
-        offsets = yardstick.offsets(history.values[chunk.start - before : chunk.stop])
+        values = history.values[chunk.start - before : chunk.stop]
+        offsets = yardstick.offsets(values)
         still = np.abs(np.diff(offsets, axis=0)) <= yardstick.quiet_step
         moving = np.count_nonzero(~np.isnan(yardstick.quiet_step))
         quiet[chunk.start + 1 - before : chunk.stop] = still.sum(axis=1) >= max(
             QUIET_SENSORS * moving, 1
         )
         offsets = offsets[before:]
-        empty[chunk] = np.isnan(offsets).sum(axis=1) * 2 > offsets.shape[1]
+        holes[chunk] = np.isnan(values[before:]).sum(axis=1)
         sizes[chunk] = np.fmax.reduce(np.abs(offsets), axis=1, initial=0)
+    empty = holes * 2 > len(history.names)
     stopped = _shutdowns(quiet) & ~empty
     rest = ~(empty | stopped)
     spikes = np.zeros(len(history), bool)
@@ -82,7 +85,8 @@ def screen(history: History, sample: Floats) -> Screening:
         spikes &= ~_in_rare_mode(history, spikes, yardstick)
         spikes |= rest & (sizes > FARTHEST)
     causes = {"missing": empty, "shutdown": stopped, "spike": spikes}
-    return Screening(rest & ~spikes, {cause: int(rows.sum()) for cause, rows in causes.items()})
+    left_out = {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
+    return Screening(rest & ~spikes, holes == 0, left_out)
 
 
 def _measure(sample: Floats) -> _Yardstick:

@@ -25,13 +25,13 @@ class Signals:
         constant: Bools = self.resolution == 0
         return constant
 
-    def noise(self, mean: Floats, spread: Floats) -> Floats:
+    def noise(self, mean: Floats, variance: Floats) -> Floats:
         """The least variance to assume. Whitening would magnify anything finer, such as rounding."""
         # A switch is exact, so it gets less than the step² / 12 of a rounded value.
         rounding = self.resolution**2 / np.where(self.switch, 100, 12)
         # A constant may pass through float32 on its way here.
         held = np.maximum(1e-6 * np.abs(mean), 1e-12) ** 2
-        return np.where(self.constant, held, rounding + (RELATIVE_NOISE * spread) ** 2)
+        return np.where(self.constant, held, rounding + RELATIVE_NOISE**2 * variance)
 
 
 def read_signals(values: Floats) -> Signals:
