@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from plantwatch_agent import __version__
 from plantwatch_agent.adapters.files import write_atomically
-from plantwatch_agent.model.artifact import join, seal
+from plantwatch_agent.model.artifact import seal
 from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.model.monitor import monitor_outputs
 from plantwatch_agent.model.soft import soft_output
@@ -31,30 +32,38 @@ def save_model(model: Model, path: Path) -> None:
 
 def model_bytes(model: Model) -> bytes:
     arrays: dict[str, NDArray[Any]] = {}
-    manifest = _describe(model, "model", arrays)
-    return seal(_trace(manifest, arrays), manifest)
+
+    def set_aside(name: str, array: NDArray[Any]) -> str:
+        arrays[name] = array
+        return name
+
+    manifest = _replace_arrays(model, "model", set_aside)
+    return seal(_trace(model, arrays), manifest)
 
 
-def _describe(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
-    """The value as JSON data. Each array moves to `arrays`, and leaves its path in its place."""
+def _replace_arrays(value: Any, path: str, stand_in: Callable[[str, NDArray[Any]], Any]) -> Any:
+    """A copy of nested dataclasses, with a stand-in for each array, which its path names."""
     if isinstance(value, np.ndarray):
-        arrays[path] = value
-        return path
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, dict):
-        return {key: _describe(item, f"{path}.{key}", arrays) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [_describe(item, f"{path}.{i}", arrays) for i, item in enumerate(value)]
+        return stand_in(path, value)
+    if is_dataclass(value) and not isinstance(value, type):
+        inner = {
+            field.name: _replace_arrays(
+                getattr(value, field.name), f"{path}.{field.name}", stand_in
+            )
+            for field in fields(value)
+        }
+        return replace(value, **inner)
+    if isinstance(value, tuple):
+        return tuple(_replace_arrays(v, f"{path}.{i}", stand_in) for i, v in enumerate(value))
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _trace(manifest: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> onnx.ModelProto:
+def _trace(model: Model, arrays: dict[str, NDArray[Any]]) -> onnx.ModelProto:
     weights = {
         name: ndonnx.argument(shape=array.shape, dtype=ndonnx.from_numpy_dtype(array.dtype))
         for name, array in arrays.items()
     }
-    model = join(manifest, weights.__getitem__)
+    model = _replace_arrays(model, "model", lambda name, _: weights[name])
     x = ndonnx.argument(shape=("rows", len(model.sensors)), dtype=ndonnx.float64)
     outputs = monitor_outputs(model.monitor, x)
     outputs |= {_output_name(sensor.target): soft_output(sensor, x) for sensor in model.soft}

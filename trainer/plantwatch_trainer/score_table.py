@@ -19,7 +19,7 @@ def score_frame(times: Floats, scores: Scores, timed: bool) -> pl.DataFrame:
     else:
         time = pl.Series(times.astype(np.int64))
     columns = {"time": time}
-    for name, column in scores.columns().items():
+    for name, column in zip(output_names(scores.model.targets)[1:], scores.columns(), strict=True):
         if isinstance(column, Labels):
             columns[name] = pl.Series([*column.names, None], dtype=pl.String)[column.codes]
         else:

@@ -110,7 +110,7 @@ class Panel:
             self._change(kind, "updated", time, causes=causes, unacknowledged=unseen)
 
     def announce(self, number: int, event: str, time: float, details: dict[str, Any]) -> None:
-        """Tell of a refit, a swap or the like. It is stored with `announced`, so it is told once."""
+        """Tell of a refit, a swap or the like. `announced` is stored, so it is told once."""
         self.announced = number
         self.events.append(Event("model", event, time, None, details))
 

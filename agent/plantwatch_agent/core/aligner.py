@@ -77,7 +77,7 @@ class Aligner:
 
 def _coast(period: float | None, holds: Floats) -> float:
     """The seconds of silence through which most sensors' readings still stand."""
-    most = float(np.sort(holds)[(len(holds) - 1) // 2])
+    most = float(np.sort(holds)[(len(holds) - 1) // 2]) if len(holds) else 0.0
     if not period or most < 2:
         return 0.0
     least, longest = COAST_ROWS

@@ -67,6 +67,8 @@ class RowFormer:
         if counts and time > self._latest:
             self._latest = time
         if whole and counts:  # the usual message, and the loop below in one step
+            if replaced := self._width - self._cells.count(ABSENT):
+                self.dropped["readings replaced within a period"] += replaced
             self._cells, self._stamps = list(values), [time] * self._width
             self.close()
             return

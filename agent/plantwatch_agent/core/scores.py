@@ -37,8 +37,8 @@ class Scores(NamedTuple):
     stopped: Bools | None  # rows not judged because the equipment was stopped
     predictions: tuple[Predictions, ...]  # one for each of the model's targets
 
-    def columns(self) -> dict[str, NDArray[Any] | Labels]:
-        """Every output but `time`, in order. NaN stands for a value that cannot be computed."""
+    def columns(self) -> list[NDArray[Any] | Labels]:
+        """The outputs after `time`, as `output_names` orders them. NaN: cannot be computed."""
         monitor = self.monitor
         values: list[NDArray[Any] | Labels] = [
             *monitor[:4],
@@ -49,7 +49,7 @@ class Scores(NamedTuple):
             flags = Labels(2 * outside + estimated - 1, FLAGS)
             values += [value, value - half_width, value + half_width, flags]
         values.append(np.full(len(self.alarm), self.model.version))
-        return dict(zip(output_names(self.model.targets)[1:], values, strict=True))
+        return values
 
 
 def output_names(targets: Sequence[str]) -> list[str]:

@@ -6,16 +6,14 @@ ends the file, is the SHA-256 of every byte before it.
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import onnx
 from google.protobuf.message import DecodeError
 
 from plantwatch_agent.errors import UserError
-from plantwatch_agent.model.arrays import Array
 from plantwatch_agent.model.manifest import Model
 
 FORMAT = 1
@@ -26,7 +24,7 @@ _FORMAT_KEY, _MANIFEST_KEY, _CHECKSUM_KEY = (
 )
 
 
-def seal(graph: onnx.ModelProto, manifest: Mapping[str, Any]) -> bytes:
+def seal(graph: onnx.ModelProto, manifest: object) -> bytes:
     """The file's bytes, from a graph whose initializers the manifest names."""
     described = _metadata(
         {_FORMAT_KEY: str(FORMAT), _MANIFEST_KEY: msgspec.json.encode(manifest).decode()}
@@ -66,16 +64,14 @@ def parse_model(data: bytes, name: str) -> Model:
         raise UserError(f"{name} was altered or damaged after training: its checksum is wrong")
     tensors = {tensor.name: tensor for tensor in proto.graph.initializer}
     try:
-        manifest = msgspec.json.decode(metadata[_MANIFEST_KEY])
-        # A copy is aligned for BLAS and does not keep the file's bytes alive.
-        return join(manifest, lambda key: onnx.numpy_helper.to_array(tensors[key]).copy())
+        return msgspec.json.decode(
+            metadata[_MANIFEST_KEY],
+            type=Model,
+            # A copy is aligned for BLAS, which the file's bytes need not be.
+            dec_hook=lambda _, key: onnx.numpy_helper.to_array(tensors[key]).copy(),
+        )
     except (msgspec.MsgspecError, KeyError) as error:
         raise UserError(f"{name} has an invalid manifest: {error}") from None
-
-
-def join(manifest: Mapping[str, Any], array: Callable[[str], Array]) -> Model:
-    """The model that a manifest describes, with its arrays looked up by name."""
-    return msgspec.convert(manifest, Model, dec_hook=lambda _, key: array(key))
 
 
 def _metadata(entries: Mapping[str, str]) -> bytes:

@@ -45,7 +45,7 @@ class Dataset:
 
 
 def assemble(tables: Sequence[Table], selection: Selection) -> Dataset:
-    """Tables with only targets are lab files. The others follow one another, or lie side by side."""
+    """A table with only targets is a lab file. The others follow on, or lie side by side."""
     candidates = _sensor_names(tables, selection)
     labs = [table for table in tables if not set(table.names) & set(candidates)]
     if any(table.times is None for table in tables) and labs:

@@ -1,0 +1,21 @@
+"""When an asset that says nothing counts as silent. All times here are monotonic."""
+
+LEAST_PATIENCE = 11.0  # seconds; a common gateway default is to send a batch every ten
+PERIODS = 3.0
+BURST = 1.0  # seconds within which messages count as one arrival
+
+
+class Silence:
+    def __init__(self, now: float) -> None:
+        self.heard_at = self._burst_at = now
+        self._intervals = (0.0, 0.0)
+
+    def heard(self, now: float) -> None:
+        self.heard_at = now
+        if now - self._burst_at >= BURST:
+            self._intervals, self._burst_at = (self._intervals[1], now - self._burst_at), now
+
+    def is_silent(self, now: float, period: float | None, coast: float) -> bool:
+        """A source that has twice in a row paused for longer than its period is waited for."""
+        usual = max(period or 0.0, min(self._intervals))
+        return now - self.heard_at > max(LEAST_PATIENCE, PERIODS * usual, coast + usual)

@@ -1,0 +1,77 @@
+"""What an operator can ask of an asset, locally or over MQTT."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from plantwatch_agent.core.alarms import Kind
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.payloads.parsing import BadMessage, parse_json
+from plantwatch_agent.payloads.times import parse_time
+from plantwatch_agent.payloads.values import to_number
+from plantwatch_agent.service.station import Station
+
+OPERATOR_ACTIONS = ("ack", "shelve", "unshelve", "accept")
+
+
+class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    action: Literal["ack", "shelve", "unshelve", "accept", "status", "flush", "refresh"]
+    asset: str | None = None
+    kind: Kind | None = None
+    seconds: float = 3600.0
+    first: str | float | None = msgspec.field(default=None, name="from")
+    last: str | float | None = msgspec.field(default=None, name="to")
+    by: Annotated[str, msgspec.Meta(max_length=100)] = "unknown"
+
+
+def parse_request(payload: bytes) -> Request:
+    try:
+        return msgspec.convert(parse_json(payload), Request)
+    except (msgspec.ValidationError, BadMessage) as error:
+        raise UserError(f"not a valid command: {error}") from None
+
+
+def act(station: Station, request: Request, now: float, wall: float) -> str:
+    """Carry out an operator's action, which leaves an event. Returns what was done."""
+    panel, time = station.panel, station.intake.clock.present(now, wall)
+    kind = request.kind or "process"
+    match request.action:
+        case "ack":
+            waiting = [k for k, alarm in panel.alarms.items() if alarm.unacknowledged]
+            kinds = [k for k in waiting if request.kind in (None, k)]
+            for each in kinds:
+                panel.acknowledge(each, time, request.by)
+            return f"Acknowledged: {', '.join(kinds)}." if kinds else "Nothing to acknowledge."
+        case "shelve":
+            panel.shelve(kind, request.seconds, time, request.by, now, wall)
+            return f"The {kind} alarm is shelved for {request.seconds / 60:.4g} minutes."
+        case "unshelve":
+            if panel.alarms[kind].shelved_until is None:
+                return f"The {kind} alarm is not shelved."
+            panel.unshelve(kind, time, request.by)
+            return f"The {kind} alarm is no longer shelved."
+        case "accept":
+            first, last = (_time(end) for end in (request.first, request.last))
+            station.monitored().accept(first, last, time, request.by)
+            return "Accepted as the new normal. The next refit will learn it."
+    raise UserError(f"the action must be one of {', '.join(OPERATOR_ACTIONS)}")
+
+
+def add_lab(station: Station, payload: bytes, now: float, wall: float) -> None:
+    """Take `{"time": <when sampled>, "<target>": <value>}`. Raises BadMessage."""
+    document = parse_json(payload)
+    if not isinstance(document, dict) or "time" not in document:
+        raise BadMessage("bad lab result", 'it must be an object with the sample\'s "time"')
+    watch = station.monitored()
+    results = {name: to_number(document[name]) for name in watch.model.targets if name in document}
+    usable = {name: value for name, value in results.items() if value < float("inf")}
+    if not usable:
+        raise BadMessage("bad lab result", f"it has no number for any of {watch.model.targets}")
+    watch.add_lab(parse_time(document["time"], station.asset.zone), usable)
+
+
+def _time(value: str | float | None) -> float | None:
+    try:
+        return None if value is None else parse_time(value)
+    except BadMessage as error:
+        raise UserError(str(error)) from None

@@ -1,0 +1,250 @@
+"""The agent's one loop: wait, read what is there, score it, store, publish."""
+
+import logging
+import os
+import select
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from plantwatch_agent import __version__
+from plantwatch_agent.adapters import systemd
+from plantwatch_agent.adapters.broker import Connector
+from plantwatch_agent.adapters.control import ControlServer
+from plantwatch_agent.adapters.history import HistoryStore
+from plantwatch_agent.adapters.journal import Journal
+from plantwatch_agent.adapters.link import Link
+from plantwatch_agent.adapters.signals import Signals
+from plantwatch_agent.adapters.state_folder import agent_id, locked
+from plantwatch_agent.config import Config, load_config
+from plantwatch_agent.core.times import iso
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.service.actions import act, parse_request
+from plantwatch_agent.service.messages import alarm_fields, encode, status_topic
+from plantwatch_agent.service.plant import Plant
+from plantwatch_agent.service.reporter import Reporter
+from plantwatch_agent.service.routing import Router
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 1.0
+STATUS_SECONDS = 5.0
+GOODBYE_SECONDS = 2.0
+
+
+def run_agent(config_file: Path) -> None:
+    """Run until SIGTERM or SIGINT."""
+    signals = Signals()
+    config = load_config(config_file)
+    connector = Connector(config.broker)
+    with locked(config.state_dir), closing(Agent(config, connector, signals)) as agent:
+        systemd.notify("READY=1")
+        log.info("Watching %s", ", ".join(agent.plant.stations))
+        while not signals.stop:
+            agent.step()
+            if signals.reload:
+                signals.reload = False
+                agent.reload(config_file)
+        systemd.notify("STOPPING=1")
+
+
+class Agent:
+    def __init__(self, config: Config, connector: Connector, signals: Signals) -> None:
+        self._signals = signals
+        self._journal = Journal(config.state_dir)
+        self._history = HistoryStore(config.state_dir, int(config.history.max_mb * 1e6))
+        self._reporter = Reporter(self._journal, "")
+        self._link = self._new_link(config, connector)
+        self.plant = Plant(config, self._history, self._reporter)
+        self._control: ControlServer | None = None
+        self._control_problem: str | None = None
+        self._reload_problem: str | None = None
+        self._started = time.monotonic()
+        self._tick_at = self._status_at = 0.0
+        self._tick_seconds = min(TICK_SECONDS, float(os.environ.get("WATCHDOG_USEC", "inf")) / 3e6)
+        self._backlog = False
+        self._open_control()
+
+    def step(self) -> None:
+        link, plant = self._link, self.plant
+        self._follow_link()
+        readable = self._wait()
+        now, wall = time.monotonic(), time.time()
+        if link.socket and not link.congested:  # a broker that is slow to take results slows us
+            messages, self._backlog = link.read()
+            plant.receive(messages, now, wall)
+        ticking = now >= self._tick_at
+        if ticking or not self._backlog:  # the rest of a row may be waiting in the backlog
+            plant.close_due_rows(now)
+        self._hand_on(now, wall)
+        if ticking:
+            self._tick(now, wall)
+        if self._control and self._control.socket in readable:
+            self._control.answer(self._answer)
+
+    def reload(self, config_file: Path) -> None:
+        before = self.plant.config
+        try:
+            config = load_config(config_file)
+            if config.state_dir != before.state_dir:
+                raise UserError("state_dir cannot change while the agent runs; restart it")
+            connector = Connector(config.broker)
+            self.plant.reconfigure(config, time.monotonic(), time.time())
+        except UserError as error:
+            self._reload_problem = f"the new config was refused, and the old one kept: {error}"
+            log.error("Reload: %s", self._reload_problem)
+            return
+        self._reload_problem = None
+        self._history.max_bytes = int(config.history.max_mb * 1e6)
+        self._link.connector = connector  # a renewed password or certificate serves from now on
+        if config.broker != before.broker:
+            self._say_goodbye()
+            self.plant.disconnected()
+            self._link = self._new_link(config, connector)
+        log.info("Reloaded %s", config_file)
+
+    def close(self) -> None:
+        self._say_goodbye()
+        self._history.close()
+        self._journal.close()
+        if self._control:
+            self._control.close()
+
+    def status(self) -> dict[str, Any]:
+        link, journal = self._link, self._journal
+        dropped = self.plant.dropped() + self._history.dropped
+        dropped["events past the outbox's bound"] = journal.dropped
+        problems = [
+            link.problem and f"broker: {link.problem}",
+            *(f"the broker refused the subscription to {name}" for name in sorted(link.refused)),
+            *self.plant.failures.values(),
+            self._reporter.problem,
+            journal.damage,
+            journal.problem,
+            self._history.problem,
+            self._control_problem,
+            self._reload_problem,
+        ]
+        return {
+            "online": link.subscribed and link.refused < self._filters.keys(),
+            "id": self._id,
+            "version": __version__,
+            "time": iso(time.time()),
+            "uptime": round(time.monotonic() - self._started),
+            "assets": [asset.name for asset in self.plant.config.asset],
+            "counters": {
+                "messages": self.plant.messages,
+                "rows": self.plant.rows,
+                "connections": link.connections,
+                "outbox": len(journal.outbox),
+                "dropped": dict(+dropped),
+            },
+            "problems": [problem for problem in problems if problem],
+        }
+
+    def overview(self) -> dict[str, Any]:
+        """The status, with each asset in full."""
+        now, wall = time.monotonic(), time.time()
+        assets = {}
+        for asset in self.plant.config.asset:
+            alarms = self._reporter.panel(asset.name, now, wall).alarms
+            station = self.plant.stations.get(asset.name)
+            assets[asset.name] = {
+                "alarms": {kind: alarm_fields(kind, alarm) for kind, alarm in alarms.items()},
+                **(station.overview(now) if station else {}),
+            }
+        return self.status() | {"assets": assets}
+
+    def _new_link(self, config: Config, connector: Connector) -> Link:
+        self._id = config.broker.client_id or agent_id(config.state_dir)
+        self._reporter.status_topic = status_topic(self._id)
+        self._router: Router | None = None
+        self._filters: Mapping[str, int] = {}
+        self._was_subscribed = False
+        will = encode({"online": False, "id": self._id, "version": __version__})
+        return Link(connector, self._id, (self._reporter.status_topic, will), self._signals.wake)
+
+    def _follow_link(self) -> None:
+        link, now = self._link, time.monotonic()
+        if self._router is not self.plant.router:
+            self._router, self._filters = self.plant.router, self.plant.router.subscriptions()
+            link.set_filters(self._filters, self._journal.subscriptions)
+        link.maintain(now)
+        if link.subscribed != self._was_subscribed:
+            self._was_subscribed = link.subscribed
+            self._reporter.reconnected()
+            self._status_at = self._tick_at = now
+            if not link.subscribed:
+                self.plant.disconnected()
+
+    def _wait(self) -> list[Any]:
+        link = self._link
+        reading = [self._signals.socket, *([self._control.socket] if self._control else [])]
+        writing: list[Any] = []
+        if link.socket:
+            (writing if link.congested else reading).append(link.socket)
+        until = min(self._tick_at, link.retry_at, self.plant.deadline)
+        seconds = 0 if link.has_buffered and not writing else max(until - time.monotonic(), 0)
+        readable, _, _ = select.select(reading, writing, [], seconds)
+        if self._signals.socket in readable:
+            self._signals.clear()
+        return readable
+
+    def _hand_on(self, now: float, wall: float) -> None:
+        self.plant.advance(self._link, now, wall)
+        self._reporter.publish(self._link, now)
+        self._history.tick(now)
+        self._link.flush()
+
+    def _tick(self, now: float, wall: float) -> None:
+        self._tick_at = now + self._tick_seconds
+        self.plant.tick(self._link, now, wall)
+        self._link.keep_alive()
+        if now >= self._status_at:
+            self._status_at = now + STATUS_SECONDS
+            self._open_control()
+            if self._link.subscribed:
+                self._journal.set_subscriptions(frozenset(self._filters))
+                self._link.deliver(self._reporter.status_topic, encode(self.status()), retain=True)
+        self._hand_on(now, wall)
+        systemd.notify("WATCHDOG=1")  # only a loop that comes round says so, broker or none
+
+    def _open_control(self) -> None:
+        try:
+            self._control = self._control or ControlServer(self.plant.config.state_dir)
+            self._control_problem = None
+        except OSError as error:
+            self._control_problem = f"local commands cannot reach the agent: {error}"
+
+    def _answer(self, payload: bytes) -> Mapping[str, Any]:
+        now, wall = time.monotonic(), time.time()
+        try:
+            request = parse_request(payload)
+            match request.action:
+                case "status":
+                    return self.overview()
+                case "flush":
+                    self._history.flush()
+                case "refresh":
+                    self._tick(now, wall)
+                case _:
+                    done = act(self.plant.station(request.asset), request, now, wall)
+                    self._hand_on(now, wall)  # it is on the disk before we say so
+                    return {"message": done}
+        except UserError as error:
+            return {"error": str(error)}
+        return {}
+
+    def _say_goodbye(self) -> None:
+        """Give the outbox a moment to empty, then leave a status that says we are offline."""
+        link, deadline = self._link, time.monotonic() + GOODBYE_SECONDS
+        last_words = encode(self.status() | {"online": False})
+        link.deliver(self._reporter.status_topic, last_words, retain=True)
+        self._hand_on(time.monotonic(), time.time())
+        while link.socket and not link.settled and (left := deadline - time.monotonic()) > 0:
+            select.select([link.socket], [], [], 0 if link.has_buffered else min(left, 0.1))
+            self.plant.receive(link.read()[0], time.monotonic(), time.time())
+            self._hand_on(time.monotonic(), time.time())
+        link.close()

@@ -1,0 +1,62 @@
+"""An asset's messages, from all of its sources, as rows."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from plantwatch_agent.config import Asset
+from plantwatch_agent.core.aligner import Aligner
+from plantwatch_agent.core.clock import Clock
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.payloads.decoder import make_decoder
+
+
+class Intake:
+    def __init__(
+        self, asset: Asset, sensors: Sequence[str], period: float | None, hold: Sequence[float]
+    ) -> None:
+        """`hold` is the model's, for each sensor. A running signal follows the sensors."""
+        self.layout = (tuple(sensors), period, tuple(hold))
+        self.names = column_names(asset, sensors)
+        self.decoders = [make_decoder(source, self.names) for source in asset.sources]
+        extra = len(self.names) - len(sensors)
+        holds = [*hold, *[math.inf] * extra]  # a running signal stands until it changes
+        for decoder in self.decoders:
+            if decoder.on_change:
+                for column in decoder.columns or range(len(holds)):
+                    holds[column] = math.inf
+        stale_after = _stale_after(asset, sensors, self.names, period)
+        holds = [stale_after.get(name, own) for name, own in zip(self.names, holds, strict=True)]
+        self.aligner = Aligner(period, holds, [name in stale_after for name in self.names], extra)
+        self.clock = Clock(self.aligner, period)
+
+    def disconnected(self) -> None:
+        """Changes may now be missed, so silence no longer means unchanged."""
+        for decoder in self.decoders:
+            decoder.reset()
+        if any(decoder.on_change for decoder in self.decoders):
+            self.aligner.restart()
+
+    def dropped(self) -> Counter[str]:
+        problems = (decoder.problems for decoder in self.decoders)
+        return sum(problems, self.clock.dropped + self.aligner.former.dropped)
+
+
+def column_names(asset: Asset, sensors: Sequence[str]) -> tuple[str, ...]:
+    running = [asset.running.sensor] if asset.running else []
+    return tuple(dict.fromkeys([*sensors, *running]))
+
+
+def _stale_after(
+    asset: Asset, sensors: Sequence[str], names: Sequence[str], period: float | None
+) -> dict[str, float]:
+    """The configured holds, in periods."""
+    if not asset.stale_after:
+        return {}
+    if not period:
+        raise UserError("stale_after is in seconds, and no period is known: set `period` too")
+    if not isinstance(asset.stale_after, dict):
+        return dict.fromkeys(sensors, asset.stale_after / period)
+    if asset.model and (unknown := asset.stale_after.keys() - set(names)):
+        raise UserError(f"stale_after names {min(unknown)!r}, which is not a sensor of the model")
+    return {name: seconds / period for name, seconds in asset.stale_after.items()}

@@ -1,0 +1,215 @@
+"""All the assets of one agent. What goes wrong with one of them does not reach the others."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from paho.mqtt.client import MQTTMessage
+
+from plantwatch_agent.adapters.history import HistoryStore
+from plantwatch_agent.adapters.link import Link
+from plantwatch_agent.config import Asset, Config
+from plantwatch_agent.core.alarms import Cause
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.artifact import load_model
+from plantwatch_agent.payloads.parsing import BadMessage
+from plantwatch_agent.service.actions import act, add_lab, parse_request
+from plantwatch_agent.service.complaints import Complaints
+from plantwatch_agent.service.messages import asset_topic, score_payloads
+from plantwatch_agent.service.reporter import Reporter
+from plantwatch_agent.service.routing import Route, Router
+from plantwatch_agent.service.site_rules import rules_for
+from plantwatch_agent.service.station import Station
+
+log = logging.getLogger(__name__)
+
+RESTART_SECONDS = 10.0  # before an asset that failed is started again
+
+
+class Plant:
+    def __init__(self, config: Config, history: HistoryStore, reporter: Reporter) -> None:
+        """An asset that cannot start raises its data alarm. If none can, the config is wrong."""
+        self.config = config
+        self.stations: dict[str, Station] = {}
+        self.failures: dict[str, str] = {}
+        self.complaints = Complaints()
+        self.messages = self.rows = 0
+        self._history, self._reporter = history, reporter
+        self._touched: set[str] = set()  # assets that may have rows or events to take
+        self._waiting: set[Station] = set()  # those with a row that the clock will close
+        self._restart_at = 0.0
+        self._start(config.asset, time.monotonic(), time.time())
+        if not self.stations:
+            raise UserError("; ".join(self.failures.values()))
+
+    @property
+    def deadline(self) -> float:
+        return min((s.intake.aligner.former.deadline for s in self._waiting), default=math.inf)
+
+    def reconfigure(self, config: Config, now: float, wall: float) -> None:
+        """Take a new config whole, or raise UserError and change nothing."""
+        changed = [asset for asset in config.asset if asset not in self.config.asset]
+        for asset in changed:  # a stored version may stand in for a damaged file, not for a typo
+            if asset.model:
+                rules_for(asset, load_model(asset.model))
+        try:
+            self._history.flush()  # new stations warm up from it
+            fresh = {asset.name: self._station(asset, now, wall) for asset in changed}
+            names = {asset.name for asset in config.asset}
+            self.stations = {n: s for n, s in (self.stations | fresh).items() if n in names}
+            self.failures = {n: f for n, f in self.failures.items() if n in names - fresh.keys()}
+            self.config = config
+        finally:
+            self._reporter.keep_only(asset.name for asset in self.config.asset)
+        self._reroute()
+
+    def receive(self, messages: Iterable[MQTTMessage], now: float, wall: float) -> None:
+        touched = self._touched
+        for message in messages:
+            self.messages += 1
+            topic = message.topic
+            routes = self.router[topic]
+            if not routes:
+                self.complaints.add("unknown topic", now, topic)
+            for _, _, asset, handle, takes_retained in routes:
+                if message.retain and not takes_retained:  # its age is unknown
+                    self.complaints.counts["retained message"] += 1
+                    continue
+                touched.add(asset)
+                try:
+                    handle(topic, message.payload, now, wall)
+                except BadMessage as error:
+                    self.complaints.add(error.cause, now, topic, error)
+                except UserError as error:
+                    self.complaints.add("refused command or lab result", now, topic, error)
+                except Exception:
+                    self._crashed(asset, now, wall)
+
+    def close_due_rows(self, now: float) -> None:
+        for station in self._waiting:
+            if now >= station.intake.aligner.former.deadline:
+                station.intake.aligner.former.tick(now)
+                self._touched.add(station.name)
+
+    def advance(self, link: Link, now: float, wall: float) -> None:
+        """Score the rows that have closed, and hand on their scores and events."""
+        while self._touched:
+            name = self._touched.pop()
+            try:
+                if station := self.stations.get(name):
+                    self._advance(station, link)
+            except Exception:
+                self._crashed(name, now, wall)
+            self._reporter.collect(name)
+
+    def tick(self, link: Link, now: float, wall: float) -> None:
+        """Silence, shelving, new models and rebirth requests."""
+        for name, station in list(self.stations.items()):
+            try:
+                if station.tick(now, wall, link.connected):
+                    self._reroute()
+                for decoder in station.intake.decoders if link.subscribed else ():
+                    for topic, payload in decoder.requests(now):
+                        link.send(topic, [payload])
+            except Exception:
+                self._crashed(name, now, wall)
+            self._reporter.collect(name)
+        if self.failures and now >= self._restart_at:
+            self._start([a for a in self.config.asset if a.name in self.failures], now, wall)
+
+    def disconnected(self) -> None:
+        for station in self.stations.values():
+            station.intake.disconnected()
+        self._touched |= self.stations.keys()
+
+    def station(self, name: str | None) -> Station:
+        name = self.config.pick(name).name
+        if name in self.failures:
+            raise UserError(self.failures[name])
+        self._touched.add(name)
+        return self.stations[name]
+
+    def dropped(self) -> Counter[str]:
+        counts = self.complaints.counts.copy()
+        for station in self.stations.values():
+            counts.update(station.dropped())
+        return counts
+
+    def _advance(self, station: Station, link: Link) -> None:
+        before, scored = station.rows, station.advance()
+        if station.intake.aligner.former.deadline < math.inf:
+            self._waiting.add(station)
+        else:
+            self._waiting.discard(station)
+        self.rows += station.rows - before
+        if scored and scored[1]:
+            every = station.asset.publish_every
+            payloads = score_payloads(scored[0].times, scored[1])[-before % every :: every]
+            if not link.send(asset_topic(station.name, "scores"), payloads):
+                self.complaints.counts["scores while disconnected"] += len(payloads)
+
+    def _start(self, assets: Iterable[Asset], now: float, wall: float) -> None:
+        for asset in assets:
+            try:
+                self.stations[asset.name] = self._station(asset, now, wall)
+                self.failures.pop(asset.name, None)
+            except UserError as error:
+                self._failed(asset.name, str(error), now, wall)
+            except Exception:
+                self._crashed(asset.name, now, wall)
+        self._reroute()
+
+    def _station(self, asset: Asset, now: float, wall: float) -> Station:
+        panel = self._reporter.panel(asset.name, now, wall)
+        try:
+            station = Station(asset, self.config.state_dir, self._history, panel, now)
+        except UserError as error:
+            raise UserError(f"asset {asset.name}: {error}") from None
+        panel.set_cause("data", "failed", None, wall)
+        self._touched.add(asset.name)
+        return station
+
+    def _crashed(self, name: str, now: float, wall: float) -> None:
+        if name not in self.failures:
+            log.exception("Asset %s failed, and will be started again", name)
+        self.complaints.counts["internal error"] += 1
+        self._failed(name, f"asset {name}: an internal error; the log has the details", now, wall)
+        self._reroute()
+
+    def _failed(self, name: str, why: str, now: float, wall: float) -> None:
+        self.stations.pop(name, None)
+        self.failures[name], self._restart_at = why, now + RESTART_SECONDS
+        cause = Cause(f"Not monitored ({why}).")
+        self._reporter.panel(name, now, wall).set_cause("data", "failed", cause, wall)
+        self._touched.add(name)
+
+    def _reroute(self) -> None:
+        self._waiting &= set(self.stations.values())
+        self._touched &= {asset.name for asset in self.config.asset}
+        self.router = Router(r for s in self.stations.values() for r in self._routes(s))
+
+    def _routes(self, station: Station) -> Iterator[Route]:
+        name = station.name
+        for position, source in enumerate(station.asset.sources):
+            # The broker keeps QoS 1 for us while we are away, which is of use only with its time.
+            qos, handle = int(bool(source.time_field)), partial(station.receive, position)
+            for each in station.intake.decoders[position].filters:
+                yield Route(each, qos, name, handle)
+
+        def lab(_: str, payload: bytes, now: float, wall: float) -> None:
+            add_lab(station, payload, now, wall)
+
+        def command(_: str, payload: bytes, now: float, wall: float) -> None:
+            act(station, parse_request(payload), now, wall)
+
+        def echo(_: str, payload: bytes, now: float, wall: float) -> None:
+            self._reporter.echo(name, payload)
+
+        yield Route(asset_topic(name, "alarm/+"), 0, name, echo, takes_retained=True)
+        if station.watch and station.watch.model.targets:
+            yield Route(asset_topic(name, "lab"), 1, name, lab)
+        if self.config.commands.mqtt:
+            yield Route(asset_topic(name, "command"), 0, name, command)

@@ -1,0 +1,51 @@
+"""An asset's config, checked against its model and put in the pipeline's terms."""
+
+import math
+from dataclasses import replace
+
+from plantwatch_agent.config import Asset
+from plantwatch_agent.core.health import listed
+from plantwatch_agent.core.rules import Rules, RunningSignal
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.manifest import Delays, Model
+from plantwatch_agent.service.intake import column_names
+
+
+def rules_for(asset: Asset, model: Model) -> Rules:
+    period = asset.period or model.period
+    running = None
+    if asset.running:
+        column = column_names(asset, model.sensors).index(asset.running.sensor)
+        settle_rows = _rows("running.settle", asset.running.settle, period)
+        running = RunningSignal(column, asset.running.above, settle_rows)
+    if unknown := asset.spec.keys() - set(model.targets):
+        raise UserError(
+            f"spec names {min(unknown)!r}, which the model does not predict; "
+            f"its targets are: {listed(model.targets) or 'none'}"
+        )
+    specs = {
+        target: (
+            -math.inf if spec.low is None else spec.low,
+            math.inf if spec.high is None else spec.high,
+        )
+        for target, spec in asset.spec.items()
+    }
+    return Rules(_delays(asset, model.delays, period), running, specs)
+
+
+def _delays(asset: Asset, delays: Delays, period: float | None) -> Delays:
+    own = asset.alarms
+    if own.on_delay is not None:  # a delay that the user chose holds for large faults too
+        rows = max(1, _rows("alarms.on_delay", own.on_delay, period))
+        delays = replace(delays, on_rows=rows, urgent_rows=rows)
+    if own.off_delay is not None:
+        delays = replace(delays, off_rows=max(1, _rows("alarms.off_delay", own.off_delay, period)))
+    return delays if own.deadband is None else replace(delays, deadband=own.deadband)
+
+
+def _rows(key: str, seconds: float, period: float | None) -> int:
+    if not seconds:
+        return 0
+    if not period:
+        raise UserError(f"{key} is in seconds, and the model has no period: set `period` too")
+    return math.ceil(round(seconds / period, 6))

@@ -1,0 +1,133 @@
+"""One asset in the running agent: its messages in, its scores out."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from plantwatch_agent.adapters.history import HistoryStore
+from plantwatch_agent.config import Asset
+from plantwatch_agent.core.alarms import Cause, Panel
+from plantwatch_agent.core.aligner import Rows
+from plantwatch_agent.core.scores import Scores
+from plantwatch_agent.core.silence import Silence
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.service.discovery import Discovery
+from plantwatch_agent.service.intake import Intake
+from plantwatch_agent.service.site_rules import rules_for
+from plantwatch_agent.service.watch import Watch
+
+
+class Station:
+    """Without a model it only records."""
+
+    def __init__(
+        self, asset: Asset, state_dir: Path, history: HistoryStore, panel: Panel, now: float
+    ) -> None:
+        self.asset, self.name, self.panel = asset, asset.name, panel
+        self.rows = 0
+        self.latest: tuple[Rows, Scores | None] | None = None
+        self.watch: Watch | None = None
+        self._history = history
+        self._silence = Silence(now)
+        self._dropped: Counter[str] = Counter()  # by earlier intakes
+        self._discovery = None if asset.model or asset.sensors else Discovery(asset)
+        if asset.model:
+            rules = partial(rules_for, asset)
+            self.watch = Watch(asset.name, asset.model, state_dir, history, panel, rules)
+        self.intake = Intake(asset, *self._layout())
+
+    @property
+    def period(self) -> float | None:
+        return self.intake.layout[1]
+
+    def monitored(self) -> Watch:
+        if not self.watch:
+            raise UserError(f"{self.name} has no model, and is only being recorded")
+        return self.watch
+
+    def receive(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
+        """Take a message from one of the asset's sources. Raises BadMessage."""
+        if self._discovery:
+            self._discover(self._discovery, source, topic, payload, now, wall)
+            return
+        intake = self.intake
+        for sample in intake.decoders[source].decode(topic, payload):
+            intake.clock.add(topic, sample, now, wall)
+            if self._silence.heard_at != now:
+                self._heard(now, wall)
+
+    def advance(self) -> tuple[Rows, Scores | None] | None:
+        """Score or record the rows that have closed."""
+        rows = self.intake.aligner.take()
+        if rows is None:
+            return None
+        self.rows += len(rows.times)
+        if self.watch:
+            self.latest = rows, self.watch.process(rows)
+        else:
+            self._history.record(self.name, self.intake.names, self.period, rows)
+            self.latest = rows, None
+        return self.latest
+
+    def tick(self, now: float, wall: float, connected: bool) -> bool:
+        """The work that time brings. True if a new model changed the sensors to listen for."""
+        time = self.intake.clock.present(now, wall)
+        self.panel.tick(now, time)
+        silent = self._silence.is_silent(now, self.period, self.intake.aligner.coast)
+        if silent and not self.panel.cause("data", "silent"):
+            self.panel.set_cause("data", "silent", self._why_silent(connected), time)
+        return bool(self.watch and self.watch.refresh(time) and self._follow_layout())
+
+    def dropped(self) -> Counter[str]:
+        by_watch = self.watch.dropped if self.watch else Counter()
+        return self._dropped + self.intake.dropped() + by_watch
+
+    def overview(self, now: float) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "period": self.period,
+            "seconds_since_heard": round(now - self._silence.heard_at, 1),
+            "clock_offsets": self.intake.clock.offsets,
+            "notes": [decoder.note for decoder in self.intake.decoders if decoder.note],
+            "model": self.watch.overview() if self.watch else None,
+        }
+
+    def _heard(self, now: float, wall: float) -> None:
+        self._silence.heard(now)
+        if self.panel.cause("data", "silent"):
+            self.panel.set_cause("data", "silent", None, self.intake.clock.present(now, wall))
+
+    def _why_silent(self, connected: bool) -> Cause:
+        if not connected:
+            return Cause("No readings arrive: the agent cannot reach the broker.")
+        topics = ", ".join(source.topic for source in self.asset.sources)
+        notes = "; ".join(decoder.note for decoder in self.intake.decoders if decoder.note)
+        hint = notes or "check the source, and that the broker lets the agent read it"
+        return Cause(f"No readings arrive on {topics}: {hint}.")
+
+    def _layout(self) -> tuple[tuple[str, ...], float | None, tuple[float, ...]]:
+        if not self.watch:
+            sensors = self._discovery.sensors if self._discovery else self.asset.sensors
+            return sensors, self.asset.period, (0.0,) * len(sensors)
+        model = self.watch.model
+        period = self.asset.period or model.period
+        stretch = model.period / period if model.period and period else 1.0
+        return model.sensors, period, tuple(periods * stretch for periods in model.hold)
+
+    def _follow_layout(self) -> bool:
+        if self._layout() == self.intake.layout:
+            return False
+        self._dropped += self.intake.dropped()
+        self.intake = Intake(self.asset, *self._layout())
+        return True
+
+    def _discover(self, discovery: Discovery, *arrival: Any) -> None:
+        released = discovery.take(arrival)
+        if released and discovery.sensors != self.intake.layout[0]:
+            self.advance()
+            self._follow_layout()
+        for source, topic, payload, now, wall in released:
+            for sample in self.intake.decoders[source].decode(topic, payload):
+                self.intake.clock.add(topic, sample, now, wall)
+                self._heard(now, wall)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from plantwatch_agent.core.aligner import Aligner
+from plantwatch_agent.core.clock import MAX_HELD, Clock
+from plantwatch_agent.core.readings import Sample
+
+T0, YEAR = 1.7e9, 3.15e7
+
+
+class Asset:
+    """Each of `devices` sends one sensor, whose value is the number of the round."""
+
+    def __init__(self, devices):
+        self.aligner = Aligner(1, [0] * devices)
+        self.clock = Clock(self.aligner, 1)
+
+    def send(self, device, time, number, now):
+        self.clock.add(f"d{device}", Sample(time, [device], [float(number)]), now, T0 + now)
+
+    def complete_rounds(self):
+        values = self.aligner.take().values
+        return values[(values == values[:, :1]).all(axis=1), 0].tolist()
+
+
+@pytest.mark.parametrize("devices", [1, 2, 5])
+@pytest.mark.parametrize("at", [0, 10])
+@pytest.mark.parametrize("pace", [0, 1], ids=["replay", "live"])
+def test_one_reading_years_ahead_is_refused_and_makes_nothing_late(devices, at, pace):
+    asset = Asset(devices)
+    for number in range(20):
+        if number == at:
+            asset.send(0, T0 + 5 * YEAR, -1, pace * number)
+        for device in range(devices):
+            asset.send(device, T0 + number, number, pace * number)
+    assert asset.complete_rounds() == list(range(20))
+    assert asset.clock.dropped == {"samples dated ahead": 1}
+
+
+@pytest.mark.parametrize("devices", [1, 2, 5])
+@pytest.mark.parametrize("step", [YEAR, 600, -600, -YEAR])
+@pytest.mark.parametrize("pace", [0, 1], ids=["replay", "live"])
+def test_a_gap_or_a_step_of_every_clock_loses_no_row(devices, step, pace):
+    asset = Asset(devices)
+    for number in range(100):
+        for device in range(devices):
+            asset.send(device, T0 + number + step * (number >= 10), number, pace * number)
+    assert asset.complete_rounds() == list(range(100))
+
+
+@pytest.mark.parametrize("error", [YEAR, 60, -60, -YEAR])
+@pytest.mark.parametrize("wrong", [0, 2])
+@pytest.mark.parametrize("since", [0, 10])
+def test_a_device_with_a_wrong_clock_keeps_being_monitored(error, wrong, since):
+    asset = Asset(3)
+    for number in range(40):
+        for device in range(3):
+            off = error * (device == wrong and number >= since)
+            asset.send(device, T0 + number + off, number, number)
+    rows = asset.aligner.take()
+    assert np.abs(rows.values[-15:] - (rows.times[-15:, None] - T0)).max() <= 1
+    assert asset.clock.offsets == {f"d{wrong}": pytest.approx(-error, abs=1)}
+
+
+def test_what_a_broker_sends_again_is_not_scored_again():
+    asset = Asset(1)
+    for number in [*range(30), *range(10, 40)]:
+        asset.send(0, T0 + number, number, 0)
+    assert asset.complete_rounds() == list(range(40))
+
+
+def test_arrival_time_survives_a_step_of_our_own_clock():
+    aligner = Aligner(1, [0])
+    clock = Clock(aligner, 1)
+    for number in range(30):
+        wall = T0 + number + (-500 if 10 <= number < 20 else 0)
+        clock.add("topic", Sample(None, [0], [float(number)]), number, wall)
+    assert aligner.take().values[:, 0].tolist() == list(range(30))
+
+
+def test_samples_held_back_are_bounded_and_counted():
+    asset = Asset(1)
+    asset.send(0, T0, 0, 0)
+    for _ in range(3 * MAX_HELD):
+        asset.send(0, T0 + YEAR, 1, 0)
+    assert asset.clock.dropped["samples dated ahead"] >= 2 * MAX_HELD
