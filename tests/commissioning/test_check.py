@@ -106,6 +106,11 @@ def test_all_faults_are_listed_even_without_a_broker(check, tmp_path):
         assert cause in out
 
 
+@pytest.mark.parametrize("keys", ["spec = {fat = {high = 1}}", "stale_after = {fat = 5}"])
+def test_keys_that_the_agent_would_refuse_are_found(check, keys):
+    assert "names 'fat'" in check(free_port(), f'topic = "p"\n{keys}')[1]
+
+
 @needs_mosquitto
 def test_login_and_permissions(plant, sending, check, tmp_path, monkeypatch):
     passwords, rules = tmp_path / "passwords", tmp_path / "acl"

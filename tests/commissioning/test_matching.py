@@ -117,6 +117,13 @@ def test_spelling_and_shared_folders_do_not_matter():
     assert list(matched(["A1.FT101.PV", "A1.TT7.PV"], messages).values()) == [1, 2]
 
 
+def test_sensors_on_many_branches_make_one_source():
+    messages = [(f"site/area{i}/T{i}", i) for i in range(6)]
+    names = ["T1", "T3", "T5"]
+    assert len(match_sensors(names, streams_of(messages), "P2")) == 1
+    assert matched(names, messages) == {"T1": 1, "T3": 3, "T5": 5}
+
+
 def test_a_topic_and_a_field_may_make_one_name():
     messages = [("z/fridge", {"temp": 4, "link": 9}), ("z/oven", {"temp": 200, "link": 9})]
     assert matched(["Fridge temp", "Oven temp"], messages) == {"Fridge temp": 4, "Oven temp": 200}

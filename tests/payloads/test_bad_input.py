@@ -109,6 +109,7 @@ def test_the_shortcut_for_plain_lines_changes_no_result(rounds=5000):
             "fields": {k: to_number(v) for k, v in record["fields"].items()},
         }
 
+    assert influx._plain_record("m a=1\ti") is None  # JSON would pass over the tab
     random, taken = Random(2), 0
     for _ in range(rounds):
         line = damage(f"m,k=v a=1.5,b=2i,i=-3e2 {T}".encode(), random).decode(errors="replace")

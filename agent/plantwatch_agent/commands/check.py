@@ -18,6 +18,9 @@ from plantwatch_agent.commissioning.survey import Survey
 from plantwatch_agent.config import Asset, Config, add_config_argument, load_config
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.artifact import load_model
+from plantwatch_agent.service.intake import Intake
+from plantwatch_agent.service.messages import asset_topic, status_topic
+from plantwatch_agent.service.site_rules import rules_for
 
 ECHO_SECONDS = 3.0  # for a message of ours to come back
 LEAST_SECONDS = 3.0  # of listening, unless each sensor's rate is known sooner
@@ -62,6 +65,9 @@ def _watch(asset: Asset, findings: Findings) -> AssetWatch:
             model = load_model(asset.model)
             rows = f", a row every {model.period:g} s" if model.period else ""
             findings.ok(f"{asset.name}: {asset.model.name} has {len(model.sensors)} sensors{rows}")
+            # These refuse keys that do not suit the model, just as the agent will.
+            rules_for(asset, model)
+            Intake(asset, model.sensors, asset.period or model.period, model.hold)
         else:
             findings.ok(f"{asset.name}: no model, so it is only recorded")
     except UserError as error:
@@ -77,8 +83,8 @@ def _check_permissions(config: Config, findings: Findings) -> None:
     The probes are not retained, and go beside the agent's topics, not on them.
     """
     broker, probe = config.broker, f'{{"check": "{secrets.token_hex(8)}"}}'.encode()
-    unheard = {f"plantwatch/{asset.name}/check" for asset in config.asset}
-    unheard.add(f"plantwatch/_agent/{broker.client_id or 'check'}/check")
+    unheard = {asset_topic(asset.name, "check") for asset in config.asset}
+    unheard.add(status_topic(broker.client_id or "check").removesuffix("status") + "check")
 
     def on_echo(message: MQTTMessage) -> None:
         if message.payload == probe:

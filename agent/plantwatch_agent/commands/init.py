@@ -61,7 +61,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check_arguments(args)
     sensors = load_model(args.model).sensors if args.model else ()
-    keys, typed_password = _broker_keys(args)
+    try:
+        keys, typed_password = _broker_keys(args)
+    except EOFError:
+        raise UserError("no answer was typed; give --host and --password-file instead") from None
     password = typed_password or (None if args.password_file else os.environ.get(PASSWORD_VARIABLE))
     streams = _listen(_valid(Broker, password=password, **keys), args)
     _show(streams)

@@ -11,6 +11,7 @@ from plantwatch_agent.config import Asset
 from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.payloads.decoder import BadMessage, make_decoder
 from plantwatch_agent.payloads.source import Source
+from plantwatch_agent.service.intake import column_names
 
 MAX_SENSORS = 10_000  # of an asset that names none
 
@@ -29,8 +30,7 @@ class AssetWatch:
     def __init__(self, asset: Asset, model: Model | None) -> None:
         self.asset, self.model = asset, model
         sensors = model.sensors if model else asset.sensors
-        running = [asset.running.sensor] if asset.running and sensors else []
-        self.names = list(dict.fromkeys([*sensors, *running]))
+        self.names = column_names(asset, sensors) if sensors else ()
         self.period = asset.period or (model.period if model else None)
         self.sources = [SourceWatch(source, self.names) for source in asset.sources]
         self.heard: defaultdict[str, Heard] = defaultdict(Heard)

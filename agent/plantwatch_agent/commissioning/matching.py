@@ -22,6 +22,7 @@ from plantwatch_agent.payloads.topics import PLACEHOLDER, TopicNames, unescape
 _SEPARATOR = re.compile(r"[/.:\\]")
 _EXACT, _ALIKE, _CORE_ALIKE = 3, 2, 1
 _MOST_LEVELS = 8  # of a topic, in one name
+_MOST_BRANCHES = 2
 
 
 @dataclass
@@ -78,7 +79,7 @@ def match_sensors(sensors: Sequence[str], streams: Sequence[Stream], asset: str)
             feed.fields[name] = match.field
             taken.add((match.stream.topic, match.field))
         left -= found.keys()
-    return [_tidied(feed, sensors) for feed in feeds.values()]
+    return [_tidied(feed, sensors) for feed in _merged(list(feeds.values()))]
 
 
 def _two_places(first: _Place, second: _Place, sensor: str) -> str:
@@ -157,6 +158,26 @@ def _spellings_of_topic(topic: str) -> Iterator[tuple[str, str, str, str]]:
             template = "/".join([*levels[:start], PLACEHOLDER, *levels[end:]])
             sent = unescape("/".join(levels[start:end]))
             yield from ((template, a, sent, b) for a, b in _endings(sent) if "/" not in a)
+
+
+def _merged(feeds: Sequence[Feed]) -> Iterator[Feed]:
+    """Sensors strewn over many branches of the topic tree read better as one list of topics."""
+    alike: defaultdict[str, list[Feed]] = defaultdict(list)
+    for feed in feeds:
+        if PLACEHOLDER in feed.topic:
+            alike[repr(feed.keys)].append(feed)
+        else:
+            yield feed
+    for group in alike.values():
+        if len(group) <= _MOST_BRANCHES:
+            yield from group
+            continue
+        fields = {
+            name: feed.topic.replace(PLACEHOLDER, sent)
+            for feed in group
+            for name, sent in feed.fields.items()
+        }
+        yield Feed(PLACEHOLDER, group[0].keys, fields)
 
 
 def _tidied(feed: Feed, sensors: Sequence[str]) -> Feed:

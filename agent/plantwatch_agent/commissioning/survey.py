@@ -13,12 +13,12 @@ from plantwatch_agent.payloads.decoder import BadMessage, Decoder, make_decoder
 from plantwatch_agent.payloads.parsing import MAX_BYTES
 from plantwatch_agent.payloads.source import SPARKPLUG_PREFIX, Source
 from plantwatch_agent.payloads.topics import PLACEHOLDER
+from plantwatch_agent.service.messages import ROOT
 
 MAX_TOPICS = 20_000
 _KEPT_MESSAGES = 200  # of one topic, on which many devices may take turns
 _KEPT_BYTES = 16 << 20  # in all; past half of it, only each topic's first message is kept
 _OVERHEAD = 200  # bytes that keeping a message costs beside its text
-_OURS = "plantwatch/"
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Survey:
 
 
 def _stream_of(topic: str) -> str | None:
-    if topic.startswith(_OURS) or not topic.isprintable():
+    if topic.startswith(f"{ROOT}/") or not topic.isprintable():
         return None
     if not topic.startswith(SPARKPLUG_PREFIX):
         return topic

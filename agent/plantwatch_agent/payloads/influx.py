@@ -22,7 +22,7 @@ _LINE = re.compile(
     rf"((?:[^\\ ,]++|\\.)++)((?:,{_KEY}={_KEY})*+) ++"
     rf"({_KEY}=(?:{_VALUE})(?:,{_KEY}=(?:{_VALUE}))*+)(?: ++(-?[0-9]{{1,19}}))?"
 )
-_PLAIN_LINE = re.compile(rf"([^ ,]++)((?:,{_KEY}={_KEY})*+) ([^ ]++)(?: (-?[0-9]{{1,19}}))?")
+_PLAIN_LINE = re.compile(rf"([^ ,]++)((?:,{_KEY}={_KEY})*+) (\S++)(?: (-?[0-9]{{1,19}}))?")
 _TAG = re.compile(rf",({_KEY})=({_KEY})")
 _FIELD = re.compile(rf"({_KEY})=({_VALUE}),?")
 _ESCAPE = re.compile(r"\\([ ,=])")

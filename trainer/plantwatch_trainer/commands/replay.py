@@ -16,11 +16,14 @@ from plantwatch_agent.core.aligner import GAP
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.artifact import load_model
+from plantwatch_agent.service.intake import column_names
 from plantwatch_trainer.replay.encoding import Encoder, Message, make_encoders
 from plantwatch_trainer.replay.following import Follower
 from plantwatch_trainer.tables import options
 from plantwatch_trainer.tables.read import read_table
 from plantwatch_trainer.tables.table import Table
+
+BLIND_RATE = 2000  # messages a second for an asset that only records, and so gives no scores
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     asset = config.pick(args.asset)
     model = load_model(asset.model) if asset.model else None
     sensors = model.sensors if model else asset.sensors
-    wanted = [*sensors, asset.running.sensor] if sensors and asset.running else list(sensors)
+    wanted = column_names(asset, sensors) if sensors else ()
     table = read_table(args.file, options.options_from(args), wanted or None)
     names = _names_to_send(table, wanted, args.file)
     encoders = make_encoders(asset.sources, names)
@@ -58,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     timed = any(encoder.source.time_field for encoder in encoders)
     by_arrival = not timed and (period is not None or (model is None and table.times is not None))
     schedule = _schedule(times, period, args.speed or (1.0 if by_arrival else math.inf))
-    _announce(asset, schedule, hurried=by_arrival and args.speed not in (None, 1))
+    _announce(asset, schedule, by_arrival, args.speed)
 
     with Session(config.broker, "replay") as session:
         follower = Follower(session, asset, period, timed) if model and not by_arrival else None
@@ -66,7 +69,8 @@ def run(args: argparse.Namespace) -> int:
         for at, due, messages in zip(
             times, schedule, _rows(table, names, times, encoders), strict=True
         ):
-            session.wait(start + due - time.monotonic())
+            not_before = due if model else max(due, sent / BLIND_RATE)
+            session.wait(start + not_before - time.monotonic())
             for topic, payload in messages:
                 session.publish(topic, payload)
             sent += len(messages)
@@ -110,18 +114,16 @@ def _schedule(times: Floats, period: float | None, speed: float) -> Floats:
     return np.cumsum(np.minimum(steps, longest or math.inf) / speed)
 
 
-def _announce(asset: Asset, schedule: Floats, hurried: bool) -> None:
-    if hurried:
+def _announce(asset: Asset, schedule: Floats, by_arrival: bool, speed: float | None) -> None:
+    if by_arrival and speed not in (None, 1):
         log.warning(
             "%s has no time_field, so the agent forms rows by arrival time: at another speed "
             "its scores will differ from those of `score`",
             asset.name,
         )
     if schedule[-1] >= 10:
-        log.info(
-            "this replay takes %s; with a time_field and no --speed it runs at full speed",
-            timedelta(seconds=round(min(schedule[-1], 1e12))),
-        )
+        hint = "; with a time_field in the config it would run at full speed" if by_arrival else ""
+        log.info("this replay takes %s%s", timedelta(seconds=round(min(schedule[-1], 1e12))), hint)
 
 
 def _rows(

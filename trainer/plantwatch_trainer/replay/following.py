@@ -13,6 +13,7 @@ from plantwatch_agent.commissioning.session import Session
 from plantwatch_agent.config import Asset
 from plantwatch_agent.payloads.parsing import parse_json
 from plantwatch_agent.payloads.times import parse_time
+from plantwatch_agent.service.messages import asset_topic
 
 LEAD = 500  # messages
 FIRST_PATIENCE, PATIENCE = 2.0, 15.0  # seconds to wait for a first score, and for the next
@@ -32,7 +33,7 @@ class Follower:
         self._latest = b""
         self._gave_up_at: int | None = None  # the number of scores by then
         session.on_message = self._on_score
-        session.subscribe([f"plantwatch/{asset.name}/scores"])
+        session.subscribe([asset_topic(asset.name, "scores")])
 
     def sent(self, time: float, messages: int) -> None:
         """Note a row that was published, and wait while the agent is too far behind."""
@@ -53,7 +54,7 @@ class Follower:
 
     def _on_score(self, message: MQTTMessage) -> None:
         self._scores += 1
-        self._latest = message.payload
+        self._latest = bytes(message.payload)
 
     def _scored(self) -> float:
         """The place of the last row that the agent has scored."""
