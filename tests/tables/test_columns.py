@@ -206,3 +206,38 @@ def test_whole_thousands_are_not_decimals_in_a_file_of_decimal_commas(read):
 def test_values_in_changing_units_are_refused(read):
     with pytest.raises(UserError, match="W and kW"):
         read(timed("power", "980 W", "1.02 kW"))
+
+
+def test_one_slip_does_not_turn_decimals_into_thousands(read):
+    with pytest.raises(UserError, match="--decimal"):
+        read(["a;b", *["12.345;7"] * 30, "1,5;7"])
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "names"),
+    [
+        ("name,V,I", "pump,{0}.5,3", ("V", "I")),
+        ("name,state,temp", "pump,ON,{0}.5", ("state", "temp")),
+        ("name,fat", "pump,{0}.5", ("fat",)),
+        ("analyst,result", "AB,{0}.5", ("result",)),
+        ("Sample ID,Parameter,Result", "{0},fat,{0}.5", ("fat",)),
+        ("tag,value", "range,{0}.5", ("range",)),
+        ("tagid,floatvalue,dataintegrity", "17,{0}.5,192", ("17",)),
+        ("water,water quality", "1.5,{0}", ("water", "water quality")),
+        ("a,calibrated,b", "1.5,2023-01-01 10:00,{0}", ("a", "b")),
+    ],
+)
+def test_only_a_list_of_readings_is_taken_for_one(read, head, row, names):
+    table = read(timed(head, *(row.format(n) for n in range(12))))
+    assert (table.names, len(table.times)) == (names, 12)
+    assert np.isfinite(table.values).all()
+
+
+@pytest.mark.parametrize("head", ["NO,open", "10FT,20PT", "x,1"])
+def test_names_that_could_be_values_are_names_above_plain_numbers(read, head):
+    assert read([head, "1.5,2.5", "3.5,1.5"]).names == tuple(head.split(","))
+
+
+def test_a_long_list_of_settings_is_not_the_table(read):
+    settings = [f"Tag{n},Flow {n},m3/h,0,100" for n in range(60)]
+    assert read([*settings, *timed("a,b", *["1,2"] * 20)]).values.shape == (20, 2)

@@ -125,7 +125,8 @@ def test_a_time_that_the_clocks_skipped_shows_the_zone_to_be_wrong(read):
     content = lines(series("2024-03-31 01:00", 1800, 6))
     with pytest.raises(UserError, match="02:00:00 never was"):
         read(content, timezone="Europe/Berlin")
-    assert read(content, timezone="UTC+01:00").times[0] == at("2024-03-31 00:00")
+    for zone in ("UTC+01:00", "Etc/GMT-1"):
+        assert read(content, timezone=zone).times[0] == at("2024-03-31 00:00")
 
 
 def test_an_abbreviation_of_several_zones_needs_the_zone(read):

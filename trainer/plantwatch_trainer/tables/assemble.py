@@ -39,7 +39,7 @@ def assemble(
     elif not names:
         raise UserError(f"none of its columns holds numbers; it has {listed(source.samples)}")
     notes = (*reading.describe(names, times), *reading.notes)
-    return Table(tuple(names), times, notes, layout.length, layout.blocks)
+    return Table(tuple(names), times, notes, layout.length, layout.blocks, tuple(source.samples))
 
 
 @dataclass
@@ -153,6 +153,7 @@ class _Reading:
             f"Rows are told apart by {listed(keys)}; values are in {listed(sensors)}."
         )
         self.unused |= dict.fromkeys(self.roles.labels if self.roles.tag else (), "text")
+        self.scan.bad.update(dict.fromkeys(keys, 0))
         self.unused = {name: why for name, why in self.unused.items() if name not in keys}
         labels = [self.scan.labels[key].set(walls.is_null(), None) for key in keys]
         tags, names = number_tags(labels)
@@ -211,15 +212,14 @@ class _Reading:
             reasons[reason].append(name)
         for reason, unused in reasons.items():
             yield f"Not used ({reason}): {listed(unused)}."
-        bad = {name: n for name, n in self.scan.bad.items() if n and name not in self.unused}
-        if bad:
-            seen = sum(
-                (self.scan.numbers.words.get(name, Counter()) for name in bad), Counter[str]()
-            )
-            such_as = (
-                f", such as {listed([word for word, _ in seen.most_common(3)])}" if seen else ""
-            )
-            yield f"Read as missing: {counted(sum(bad.values()), 'cell')} in {listed(bad)}{such_as}."
+        if bad := [
+            name for name, count in self.scan.bad.items() if count and name not in self.unused
+        ]:
+            cells = counted(sum(self.scan.bad[name] for name in bad), "cell")
+            seen = sum((self.scan.numbers.words[name] for name in bad), Counter[str]())
+            commonest = listed([word for word, _ in seen.most_common(3)])
+            such_as = f", such as {commonest}" if commonest else ""
+            yield f"Read as missing: {cells} in {listed(bad)}{such_as}."
 
 
 def _trend_name(value_column: str, time_column: str) -> str:

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from plantwatch_agent.payloads.values import SWITCH_WORDS
@@ -49,6 +49,14 @@ def column_kind(cells: Iterable[str]) -> Kind:
     if not kinds:
         return Kind.EMPTY
     return max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=kinds.__getitem__)
+
+
+def is_constant(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and len(set(cells)) == 1
+
+
+def is_whole(cells: Sequence[str]) -> bool:
+    return all(number.is_integer() for number in numbers_in(cells))
 
 
 def numbers_in(cells: Iterable[str]) -> list[float]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import spelling, stamps, words
-from plantwatch_trainer.tables.cells import Kind, kind_of, numbers_in
+from plantwatch_trainer.tables.cells import Kind, is_constant, is_whole, kind_of, numbers_in
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.source import Samples, listed
 
@@ -63,7 +63,7 @@ def find_clocks(
         part: name
         for name, plain in free.items()
         for part, pattern in words.TIME_PARTS.items()
-        if kinds[name] is Kind.NUMBER and pattern.fullmatch(plain)
+        if kinds[name] is Kind.NUMBER and pattern.fullmatch(plain) and is_whole(samples[name])
     }
     found = [_single(name, samples, kinds[name], named) for name in free]
     clocks = [clock for clock in found if clock]
@@ -77,15 +77,15 @@ def find_clocks(
 
 
 def _single(name: str, samples: Samples, kind: Kind, named: str | None) -> Clock | None:
-    if kind is Kind.TIME:
-        return Clock((name,))
     plain = words.plain(name)
     hinted = bool(name == named or words.TIME.fullmatch(plain))
-    # Without a name to go by, only a first column that rises is taken for a time.
-    if not hinted and not (name == next(iter(samples)) and _may_be_time(plain)):
+    if kind is Kind.TIME:  # though a version or a batch, such as 1.2.10, only looks like a date
+        return Clock((name,)) if hinted or not is_constant(samples[name]) else None
+    unnamed_first = name == next(iter(samples)) and (plain == "t" or words.UNNAMED.fullmatch(plain))
+    if not (hinted or unnamed_first or words.MAYBE_TIME.search(plain)):
         return None
     numbers = numbers_in(samples[name]) if kind is Kind.NUMBER else []
-    if numbers and (hinted or _runs_like_time(numbers)):
+    if numbers and (hinted or _runs_like_time(numbers, bool(unnamed_first))):
         if all(re.fullmatch(r"\d[.,]\d{1,5}E\+\d+", cell) for cell in samples[name] if cell):
             raise UserError(
                 f"the times in {name!r} are rounded to {samples[name][0]!r}, as a spreadsheet "
@@ -100,17 +100,15 @@ def _single(name: str, samples: Samples, kind: Kind, named: str | None) -> Clock
     return Clock((name,), serial=stamps.SECONDS if numbers else None) if name == named else None
 
 
-def _may_be_time(plain: str) -> bool:
-    return plain == "t" or bool(words.UNNAMED.fullmatch(plain))
-
-
-def _runs_like_time(numbers: Sequence[float]) -> bool:
+def _runs_like_time(numbers: Sequence[float], may_be_days: bool) -> bool:
     """Whether numbers rise as epoch times do, or as spreadsheet days do: in whole seconds."""
     seconds = np.array(numbers) * 86400
     in_days = (np.abs(seconds - seconds.round()) < 0.05).all() and np.ptp(seconds % 86400) > 0
     steps = np.diff(numbers)
     regular = len(steps) > 1 and 0 < np.median(steps) < 1 and np.ptp(steps) < 0.1 * np.median(steps)
-    return bool((steps >= 0).all() and (min(numbers) > 7e8 or in_days or regular))
+    return bool(
+        (steps >= 0).all() and (min(numbers) > 7e8 or (may_be_days and (in_days or regular)))
+    )
 
 
 def _is_packed_date(number: float) -> bool:

@@ -29,11 +29,7 @@ def find_flags(samples: Samples, free: Collection[str], long: bool) -> list[Flag
     """Flags among the `free` columns. In a long layout, a flag's name is proof enough."""
     by_plain = {words.plain(name): name for name in samples}
     names = list(samples)
-    found = {
-        name: match
-        for name in free
-        if (match := words.FLAG.fullmatch(words.plain(name.replace("OPCQ", "OPC Q"))))
-    }
+    found = {name: match for name in free if (match := words.FLAG.fullmatch(words.plain(name)))}
     bare = Counter(match[2] for match in found.values() if not match[1])
     flags = []
     for name, match in found.items():
@@ -49,7 +45,7 @@ def find_flags(samples: Samples, free: Collection[str], long: bool) -> list[Flag
 
 
 def _holds_quality(cells: Sequence[str], sort: str, of_sensor: bool) -> bool:
-    cells = [cell.lower() for cell in cells if cell]
+    rows, cells = len(cells), [cell.lower() for cell in cells if cell]
     said = sum(bool(words.GOOD_QUALITY.match(c) or words.BAD_QUALITY.match(c)) for c in cells)
     numbers = numbers_in(cells)
     codes = set(numbers)
@@ -57,8 +53,9 @@ def _holds_quality(cells: Sequence[str], sort: str, of_sensor: bool) -> bool:
         return True
     if sort in ("valid", "validity", "questionable"):
         return len(codes) <= 4 and all(code.is_integer() for code in codes)
-    whole = all(code.is_integer() for code in codes) and len(codes) <= 8
-    return of_sensor and sort not in _VAGUE and whole
+    # A product's quality is a measurement. A code is whole, and nearly always the one for good.
+    usual = max(numbers.count(0), numbers.count(1)) > 0.8 * rows
+    return of_sensor and sort not in _VAGUE and usual and all(map(float.is_integer, codes))
 
 
 def bad_rows(flag: Flag, cells: pl.Series, notes: list[str]) -> Bools:

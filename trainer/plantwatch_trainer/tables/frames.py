@@ -39,7 +39,12 @@ def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
         selected = scan.select(columns[name].alias(name) for name in chosen)
         step = min(1 << 19, max(1, BATCH_CELLS // len(chosen)))
         for start in range(0, rows, step):
-            yield selected.slice(start, step).collect()
+            try:
+                yield selected.slice(start, step).collect()
+            except (pl.exceptions.ComputeError, OSError) as error:
+                raise UserError(
+                    f"the Parquet file is damaged after row {start:,} ({error}); copy it again"
+                ) from None
 
     count = min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // len(columns)))
     head = scan.head(count).collect().select(e.cast(pl.String).alias(n) for n, e in columns.items())

@@ -25,6 +25,9 @@ class Header:
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     """`rows` are the first rows of a file, their cells stripped."""
     valued = [row for row in rows if any(map(is_value, row))]
+    timed = [row for row in valued if Kind.TIME in map(kind_of, row[:4])]
+    if len(timed) > 4 and sum(row in timed[-10:] for row in valued[-10:]) > 5:
+        valued = timed  # a list of tags and their ranges may outnumber them
     body = valued[len(valued) // 3 :][-60:] or [row for row in rows if any(row)][-1:]
     kinds = [column_kind(column) for column in itertools.zip_longest(*body, fillvalue="")]
     clock = _clock_column(body, kinds)
@@ -98,21 +101,21 @@ def _first_data_row(
         elif start is None:
             next_row = rows[at + 1] if at + 1 < len(rows) else ()
             named = widest >= _filled(row)
-            if clock is None and not named and _names_channels(row, next_row, kinds, wanted):
+            if clock is None and not named and _names_channels(row, next_row, wanted):
                 widest = _filled(row)
             else:
                 start = at
     return start
 
 
-def _names_channels(
-    row: Row, next_row: Row, kinds: Sequence[Kind], wanted: Collection[str]
-) -> bool:
+def _names_channels(row: Row, next_row: Row, wanted: Collection[str]) -> bool:
     """Whether a row of numbers is a header: wavelengths, or 0, 1, 2 as pandas names columns."""
     if 2 * sum(cell in wanted for cell in row) > _filled(row):
         return True
-    over_numbers = (cell for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER)
-    if any(kind_of(cell) is Kind.TEXT and not words.STATUS.search(cell) for cell in over_numbers):
+    over_numbers = (cell for cell, below in zip(row, next_row, strict=False) if numbers_in([below]))
+    if any(
+        re.search(r"[^\W\deE]", cell) and not words.STATUS.search(cell) for cell in over_numbers
+    ):
         return True
     return _is_axis(row) and not _is_axis(next_row)
 

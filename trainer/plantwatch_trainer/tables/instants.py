@@ -93,11 +93,12 @@ def _date_bare_clocks(walls: pl.Series, notes: list[str]) -> pl.Series:
 
 def to_utc(walls: Ints, offsets: pl.Series, tags: Ints, zone: str | None) -> Ints:
     """Instants of rows that are in the order logged. `zone` applies where a row has no offset."""
-    if offsets.null_count() and zone and spelling.offset_in(zone) is None:
+    fixed = None if zone is None or "/" in zone else spelling.offset_in(zone)  # Etc/GMT-1 is +1
+    if offsets.null_count() and zone and fixed is None:
         local = offsets.is_null().to_numpy()
         walls = walls.copy()
         walls[local] = _from_zone(walls[local], tags[local], zone)
-    minutes = offsets.fill_null(spelling.offset_in(zone or "") or 0)
+    minutes = offsets.fill_null(fixed or 0)
     return walls - minutes.cast(pl.Int64).to_numpy() * MINUTE if (minutes != 0).any() else walls
 
 

@@ -133,7 +133,7 @@ class NumberReader:
 
     def _digits(self, column: pl.Series, text: pl.Series, counts: pl.Series) -> pl.Series:
         text = self._without_unit(column, text.str.replace("−", "-"), counts)
-        mark = self._settle_mark(column, text)
+        mark = self._settle_mark(column, text, counts)
         bare = text.str.replace_all(f"[{_OTHER[mark]} '’]", "")
         digits = bare.zip_with(text.str.contains(_GROUPED[mark]), text)
         return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -160,22 +160,22 @@ class NumberReader:
             return text
         return number.zip_with(unit.is_in(list(units)).fill_null(False), text)
 
-    def _settle_mark(self, column: pl.Series, odd: pl.Series) -> str:
+    def _settle_mark(self, column: pl.Series, odd: pl.Series, counts: pl.Series) -> str:
         name = column.name
         either = odd.str.contains(_EITHER)
-        votes = _votes([*column.drop_nulls().head(50), *odd.filter(~either).head(200)])
+        votes = _votes(sorted({*column.drop_nulls().head(50), *odd.filter(~either).head(200)}))
         self._votes[name] += votes
         self._all_votes += votes
         mark = self._mark(name)
-        doubtful = odd.filter(either & ~odd.str.contains(mark or ".", literal=True))
-        if self._given or not len(doubtful):
+        doubtful = either & ~odd.str.contains(mark or ".", literal=True)
+        if self._given or not doubtful.any():
             return mark or "."
         if mark is None and self._separator == ";":  # which is used where the comma is decimal
             return ","
         # One slip of the finger must not turn a column of decimals into thousands.
-        thin = 10 * self._all_votes[mark or "."] < min(len(doubtful), 50)
+        thin = 10 * self._all_votes[mark or "."] < min(int(counts.filter(doubtful).sum()), 50)
         if mark is None or thin or len(self._votes[name]) > 1:
-            raise _ambiguous(doubtful[0], name)
+            raise _ambiguous(odd.filter(doubtful)[0], name)
         return mark
 
     def is_text(self, name: str, usable: int) -> bool:

@@ -1,6 +1,5 @@
 """The way in: a file or a frame becomes a `Table`."""
 
-import gzip
 import lzma
 import zlib
 from collections.abc import Collection, Sequence
@@ -19,7 +18,7 @@ from plantwatch_trainer.tables.table import Table
 
 AUTOMATIC = ReadOptions()
 
-_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, pl.exceptions.ComputeError)
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, pl.exceptions.ComputeError)
 
 
 def read_table(
@@ -41,6 +40,8 @@ def read_table(
     except UnicodeError as error:
         raise UserError(f"{path}: it is not in the --encoding given ({error})") from None
     except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, not a decompressor's
+            raise
         cause = str(error).partition("\n")[0]
         raise UserError(f"{path}: it is damaged or cut off ({cause}); copy it again") from None
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import words
-from plantwatch_trainer.tables.cells import Kind, column_kind, kind_of, numbers_in
+from plantwatch_trainer.tables.cells import (
+    Kind,
+    column_kind,
+    is_constant,
+    is_whole,
+    kind_of,
+    numbers_in,
+)
 from plantwatch_trainer.tables.clocks import Clock, choose_clock, find_clocks
 from plantwatch_trainer.tables.flags import Flag, find_flags
 from plantwatch_trainer.tables.options import ReadOptions
@@ -64,6 +71,8 @@ def _side_by_side(clocks: Sequence[Clock], samples: Samples, kinds: dict[str, Ki
     places = [names.index(clock.columns[0]) for clock in clocks if clock.columns[0] in names]
     if len(places) < 2 or places[0] > 1 or len(set(np.diff([*places, len(names)]))) > 1:
         return False
+    if any(is_constant(samples[clock.columns[-1]]) for clock in clocks):
+        return False  # a date that never changes is no trend's time
     timing = {name for clock in clocks for name in clock.columns}
     groups = [names[start : start + places[1] - places[0]] for start in places]
     return all(
@@ -84,23 +93,37 @@ def _long_layout(
         n for n in plain if kinds[n] is Kind.TEXT and n not in wanted and not _is_flag(plain[n])
     ]
     numeric = [n for n in plain if kinds[n] is Kind.NUMBER and not _is_flag(plain[n])]
-    values = named(words.TYPED_VALUE) or (named(words.VALUE) or named(words.MAYBE_VALUE))[:1]
-    tags = [name for name in named(words.TAG) if name not in wanted and any(samples[name])]
-    tags = [name for name in tags if name in texts or re.search("id|index", plain[name])] or (
-        tags if len(numeric) == 2 and values and _is_whole(samples[tags[0]] if tags else []) else []
-    )
+    sure = named(words.TYPED_VALUE) or named(words.VALUE)[:1]
+    values = sure or named(words.MAYBE_VALUE)[:1]
+    tags = [
+        name
+        for name in named(words.TAG)
+        if name not in wanted and any(samples[name])
+        if name in texts or (sure and is_whole(samples[name]))
+    ]
     holding = [name for name in texts if not set(wanted).isdisjoint(samples[name])]
-    sure = bool(named(words.VALUE) or named(words.TYPED_VALUE))
-    others = [name for name in numeric if name not in tags and name not in values]
-    if not values and len(others) == 1 and (tags or holding or _is_unnamed(plain[others[0]])):
+    others = [
+        name
+        for name in numeric
+        if name not in tags + values
+        if not (words.MAYBE_ROW_NUMBER.fullmatch(plain[name]) and len(plain[name]) > 1)
+    ]
+    if not values and len(others) == 1 and (holding or _is_unnamed(plain[others[0]])):
         values, others = others, []
-    if not values or values[0] in wanted or (others and not (tags and (sure or len(others) < 2))):
+    if not values or values[0] in wanted or (others and not (tags and sure)):
         return None, []
-    repeating = [name for name in texts if 2 * len(set(samples[name])) <= len(samples[name])]
+    repeating = [
+        name for name in texts if _repeats(samples[name]) and (sure or len(set(samples[name])) > 1)
+    ]
     # Telegraf calls a lone field "value"; the measurement then names the sensor.
     tags.sort(key=lambda n: (set(samples[n]) == {"value"}, n not in texts, plain[n] != "field"))
     tag = next(iter([name for name in tags if name in holding] + holding + tags + repeating), None)
     return (tag, values) if tag else (None, [])
+
+
+def _repeats(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    return 2 * len(set(filled)) <= len(filled)
 
 
 def _is_flag(plain: str) -> bool:
@@ -111,13 +134,9 @@ def _is_unnamed(plain: str) -> bool:
     return bool(words.UNNAMED.fullmatch(plain))
 
 
-def _is_whole(cells: Sequence[str]) -> bool:
-    return all(number.is_integer() for number in numbers_in(cells))
-
-
 def _may_label(plain: str, cells: Sequence[str], kind: Kind) -> bool:
     if kind is Kind.NUMBER:  # as machine_id, but not a pump that is on or off
-        identifies = re.search(r"(?:id|no|number)$", plain) and _is_whole(cells)
+        identifies = re.search(r"(?:id|no|number)$", plain) and is_whole(cells)
         return bool(identifies and (words.ASSET.fullmatch(plain) or words.TAG.fullmatch(plain)))
     return kind is Kind.TEXT and all(kind_of(cell) is not Kind.NUMBER for cell in cells)
 
@@ -125,17 +144,17 @@ def _may_label(plain: str, cells: Sequence[str], kind: Kind) -> bool:
 def _why_not_sensor(name: str, plain: str, samples: Samples, kind: Kind) -> str | None:
     if kind is not Kind.NUMBER:
         return None
-    sure = words.ROW_NUMBER.fullmatch(plain)
+    sure = words.ROW_NUMBER.fullmatch(plain) or (name == "table" and "_time" in samples)  # InfluxDB
     first_unnamed = _is_unnamed(plain) and name == next(iter(samples))
-    elapsed = words.TIME.fullmatch(plain) or words.ELAPSED.fullmatch(plain)
+    elapsed = words.TIME.fullmatch(plain) or words.ELAPSED.fullmatch(plain) or name == "t"
     if not (sure or first_unnamed or elapsed or words.MAYBE_ROW_NUMBER.fullmatch(plain)):
         return None
     numbers = numbers_in(samples[name])
     steps = np.diff(numbers)
     if elapsed:
-        rises = len(steps) > 0 and (steps >= 0).mean() > 0.9
+        rises = len(steps) > 0 and (steps >= 0).mean() > 0.9 and (steps > 0).mean() > 0.5
         return "a running time with no date" if rises else None
     counts = (
         len(steps) > 0 and (np.abs(steps) == 1).mean() > 0.8 and abs(np.sign(steps).mean()) > 0.8
     )
-    return "a row counter" if _is_whole(samples[name]) and (sure or counts) else None
+    return "a row counter" if is_whole(samples[name]) and (sure or counts) else None

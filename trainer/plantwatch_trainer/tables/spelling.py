@@ -25,8 +25,11 @@ _MONTHS = (
 )  # fmt: skip
 _FILLER = re.compile(
     r"t|dt|at|um|de|of|st|nd|rd|th|uhr|klo?|[年月日년월일]|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+    r"|mo|di|mi|do|fr|sa|so|[a-z]{4,7}tag|mittwoch"
 )
-_MERIDIEM = re.compile(r"(?<![a-z])(?:(p\.? ?m)|a\.? ?m)(?![a-z])|(下午|午後|오후)|上午|午前|오전")
+_MERIDIEM = re.compile(
+    r"(?<![a-z])(?:(p\.?\s?m)|a\.?\s?m)(?![a-z])|(下午|午後|오후)|上午|午前|오전"
+)
 _OFFSET = re.compile(r"(?:^|\s|utc|gmt)\s*([+-])(\d\d?)(?::?(\d\d))?(?![\d/.-])")
 # CST and IST are left out, as each names several zones.
 _ZONE_HOURS = {

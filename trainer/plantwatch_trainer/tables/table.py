@@ -19,6 +19,7 @@ class Table:
     notes: tuple[str, ...]  # how the file was understood, in plain words
     rows: int
     blocks: Blocks
+    columns: tuple[str, ...] = ()  # all that the file has, with the time and those not used
 
     def __len__(self) -> int:
         return self.rows

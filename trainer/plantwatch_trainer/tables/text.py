@@ -1,6 +1,5 @@
 """Delimited text. polars parses it a block at a time; Python mends irregular blocks."""
 
-import csv
 import itertools
 import re
 from collections import Counter
@@ -14,11 +13,11 @@ from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import words
 from plantwatch_trainer.tables.cells import Kind, column_kind, is_value, kind_of
 from plantwatch_trainer.tables.header import find_header
+from plantwatch_trainer.tables.lines import SPACES, find_separator, first_lines, read_line, split
 from plantwatch_trainer.tables.numbers import has_decimal_commas
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.source import (
     SAMPLE_CELLS,
-    SAMPLE_ROWS,
     Source,
     counted,
     listed,
@@ -26,10 +25,8 @@ from plantwatch_trainer.tables.source import (
 )
 
 BLOCK_CHARS = 8 << 20
-MAX_LINE_CHARS = 1 << 20
 KEEP_BYTES = 512 << 20
 
-_SPACES = " "  # as a separator: any run of spaces and tabs
 _COMMENT = re.compile(rb"^#(?:[ #]|group|datatype|default).*", re.MULTILINE)
 
 
@@ -37,9 +34,9 @@ def text_source(
     reopen: Callable[[], TextIO], options: ReadOptions, wanted: Collection[str], notes: list[str]
 ) -> Source:
     with reopen() as file:
-        lines = _first_lines(file)
-    separator = max(("\t", ";", ",", "|", _SPACES), key=lambda mark: _merit(lines, mark))
-    numbered = list(_split(lines, separator, 1))
+        lines = first_lines(file)
+    separator = find_separator(lines)
+    numbered = list(split(lines, separator, 1))
     rows = [row for _, row in numbered]
     header = find_header(rows, wanted)
     written = header.names
@@ -73,66 +70,6 @@ def text_source(
         notes=notes,
     )
     return Source(samples, parser.batches, KEEP_BYTES, notes, separator)
-
-
-def _read_line(file: TextIO) -> str:
-    line = file.readline(MAX_LINE_CHARS + 1)
-    if len(line) > MAX_LINE_CHARS:
-        raise UserError(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters")
-    return line
-
-
-def _first_lines(file: TextIO) -> list[str]:
-    lines: list[str] = []
-    size = 0
-    while len(lines) < (SAMPLE_ROWS if size < 1 << 18 else 16) and (line := _read_line(file)):
-        lines.append(line)
-        size += len(line)
-    start = "".join(lines)[:4096].strip()
-    if not start:
-        raise UserError("it is empty; check that the export finished")
-    if len(re.findall(r"[\x00-\x08\x0e-\x1a]", start[:256])) > 2:
-        raise UserError("it is not CSV, Parquet or a workbook; if it is text, give --encoding")
-    if re.match(r"\{|\[\s*[\[{]|<(?:\?xml|!doctype|html|table)", start, re.IGNORECASE):
-        raise UserError("it is JSON, XML or HTML; export it as CSV, Parquet or xlsx")
-    return lines
-
-
-def _split(lines: Sequence[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and stripped cells."""
-    if separator == _SPACES:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    number = first
-    try:
-        for row in reader:
-            spanned = first + reader.line_num - number
-            if spanned > 1 and any(_holds_rows(cell, separator) for cell in row):
-                raise csv.Error
-            yield number, [cell.strip() for cell in row]
-            number += spanned
-    except csv.Error:
-        raise UserError(f"line {number} opens a quote that is not closed; mend it") from None
-
-
-def _holds_rows(cell: str, separator: str) -> bool:
-    lines = cell.splitlines()[1:]
-    return any(sum(map(is_value, line.split(separator))) > 1 for line in lines)
-
-
-def _merit(lines: Sequence[str], separator: str) -> tuple[int, ...]:
-    """The right separator leaves the most digits in numbers and times, in rows of one width."""
-    filled = [line[:2000] for line in lines if line.strip()]
-    some = filled if len(filled) < 30 else filled[:10] + filled[-20:]
-    rows = [row for line in some for _, row in _split([line], separator, 1)]
-    width, alike = Counter(map(len, rows)).most_common(1)[0]
-    digits = sum(map(str.isdigit, "".join(filter(is_value, itertools.chain(*rows)))))
-    if separator == _SPACES:  # spaces part numbers from anything, so must do clearly better
-        digits //= 2
-    # 1,5 is one number or two, and only a row of as many names tells which.
-    names = ([kind_of(cell) for cell in row].count(Kind.TEXT) for row in rows if len(row) == width)
-    headed = width > 1 and width in names
-    return digits * alike * (1 + headed), headed, alike, width
 
 
 @dataclass
@@ -172,10 +109,10 @@ class _Parser:
             for _ in range(self.first_line - 1):
                 file.readline()
             while text := file.read(BLOCK_CHARS):
-                text += _read_line(file)
+                text += read_line(file)
                 if '"' in text and text.count('"') % 2:  # stop after a quoted line break, not in it
                     for _ in range(100):
-                        text += (line := _read_line(file))
+                        text += (line := read_line(file))
                         if line.count('"') % 2:
                             break
                 yield text.encode()
@@ -185,7 +122,7 @@ class _Parser:
         separator = self.separator.encode()
         if b'"' in block and block.count(b'"') % 2:
             return None
-        if self.separator == _SPACES:
+        if self.separator == SPACES:
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         if self.comma and self.separator == ",":
             return self._read(block, lines, self.names)
@@ -224,7 +161,7 @@ class _Parser:
         whole, one that is not was damaged, and which columns its numbers belong to is unknown.
         """
         width = len(self.names)
-        rows = {n: row for n, row in _split(text.split("\n"), self.separator, first) if any(row)}
+        rows = {n: row for n, row in split(text.split("\n"), self.separator, first) if any(row)}
         long = [n for n, row in rows.items() if any(row[width:])]
         short = [n for n, row in rows.items() if len(row) < width]
         rare = max(1, len(rows) // 50)

@@ -24,6 +24,7 @@ TIME = _any(
     r"zeit(?:stempel|punkt)?|uhrzeit|datum(?: (?:uhr)?zeit)?|heure|horodatage|fecha(?: hora)?",
     r"hora|tijd|czas|время|дата|时间戳?|時間|日期|日時|日付|時刻",
 )
+MAYBE_TIME = _any(r"\b(?:time|date|timestamp|epoch|logged|at)\b")  # if its numbers rise like one
 # A time that is about the export or the record, and not the moment of the reading.
 OTHER_TIME = _any(r"\b(?:start|stop|end|result|received|created|updated|server|report|export)")
 TIME_PARTS = {
@@ -59,7 +60,7 @@ TYPED_VALUE = _any(r"(?:int|integer|long|float|double|bool|boolean|string) ?valu
 
 # Group 1 is the sensor that the column is about, if it names one; group 2 is the sort of flag.
 FLAG = _any(
-    r"(.*?) ?(?:opc ?|data ?)?\b"
+    r"(.*?) ?(?:opc ?|data ?)?(?:\b|(?<=data)|(?<=opc))"
     r"(quality|qualität|qual|qc|q|integrity|status|flags?|validity|valid|questionable)"
     r"(?: ?(?:code|detail|flag|string))?(?: \d+)?"
 )
@@ -68,7 +69,7 @@ BAD_QUALITY = _any(r"bad|uncertain|invalid|doubtful|questionable|stale|schlecht|
 
 # What stands in place of a number. Any other word counts against its column being a sensor.
 STATUS = _any(
-    r"^[\W_]*$|^[#<>]|^[+-]?(?:n/?a|n\.?[ad]\.?|nan|inf|infinity|null|none|nil|x)$",
+    r"^[\W_]*$|^[#<>]|^[+-]?(?:n/?a|n\.?[ad]\.?|nan|inf|infinity|null|none|nil)$",
     r"bad|err|fail|time ?out|no (?:data|result|sample|value)|unavail|unknown|undefined|missing",
     r"invalid|uncertain|shut|scan off|offline|range|comm\b|config|created|connect|calib|overflow",
     r"out of serv|stale|fehler|ungültig",

@@ -1,0 +1,88 @@
+"""Lines of text and what separates their cells."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TextIO
+
+from plantwatch_agent.errors import UserError
+from plantwatch_trainer.tables.cells import Kind, is_value, kind_of
+from plantwatch_trainer.tables.source import SAMPLE_ROWS
+
+MAX_LINE_CHARS = 1 << 20
+SPACES = " "  # as a separator: any run of spaces and tabs
+
+
+def read_line(file: TextIO) -> str:
+    line = file.readline(MAX_LINE_CHARS + 1)
+    if len(line) > MAX_LINE_CHARS:
+        raise UserError(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters")
+    return line
+
+
+def first_lines(file: TextIO) -> list[str]:
+    lines: list[str] = []
+    size = 0
+    while len(lines) < (SAMPLE_ROWS if size < 1 << 18 else 16) and (line := read_line(file)):
+        lines.append(line)
+        size += len(line)
+    start = "".join(lines)[:4096].strip()
+    if not start:
+        raise UserError("it is empty; check that the export finished")
+    if len(re.findall(r"[\x00-\x08\x0e-\x1a]", start[:256])) > 2:
+        raise UserError("it is not CSV, Parquet or a workbook; if it is text, give --encoding")
+    if re.match(r"\{|\[\s*[\[{]|<(?:\?xml|!doctype|html|table)", start, re.IGNORECASE):
+        raise UserError("it is JSON, XML or HTML; export it as CSV, Parquet or xlsx")
+    return lines
+
+
+def split(lines: Sequence[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and stripped cells."""
+    if separator == SPACES:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    number = first
+    try:
+        for row in reader:
+            spanned = first + reader.line_num - number
+            if spanned > 1 and any(_holds_rows(cell, separator) for cell in row):
+                raise csv.Error
+            yield number, [cell.strip() for cell in row]
+            number += spanned
+    except csv.Error:
+        raise UserError(f"line {number} opens a quote that is not closed; mend it") from None
+
+
+def _holds_rows(cell: str, separator: str) -> bool:
+    lines = cell.splitlines()[1:]
+    return any(sum(map(is_value, line.split(separator))) > 1 for line in lines)
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    merits = {mark: _merit(lines, mark) for mark in "\t;,|"}
+    best = max(merits, key=merits.__getitem__)
+    # Spaces part numbers from anything, so they must do clearly better.
+    spaces = _merit(lines, SPACES)
+    return SPACES if not merits[best].headed and spaces.score > 2 * merits[best].score else best
+
+
+class _Merit(NamedTuple):
+    score: int
+    headed: bool
+    alike: int
+    width: int
+
+
+def _merit(lines: Sequence[str], separator: str) -> _Merit:
+    """The right separator leaves the most digits in numbers and times, in rows of one width."""
+    filled = [line[:2000] for line in lines if line.strip()]
+    some = filled if len(filled) < 30 else filled[:10] + filled[-20:]
+    rows = [row for line in some for _, row in split([line], separator, 1)]
+    width, alike = Counter(map(len, rows)).most_common(1)[0]
+    digits = sum(map(str.isdigit, "".join(filter(is_value, itertools.chain(*rows)))))
+    # 1,5 is one number or two, and only a row of as many names tells which.
+    names = ([kind_of(cell) for cell in row].count(Kind.TEXT) for row in rows if len(row) == width)
+    headed = width > 1 and width in names
+    return _Merit(digits * alike * (1 + headed), headed, alike, width)
