@@ -23,13 +23,15 @@ CAUSES |= {"bad time", "not line protocol", "not Sparkplug"}
 ODD_VALUES = [None, True, False, 0, 1, -3, 2.5, 1e308, 10**400, math.nan, -math.inf, "7", "on", ""]
 ODD_VALUES += ["a", "c", T, "2026-11-03T09:15:00Z", [], [1], {}, {"d": 4}, {"value": 5, "t": T}]
 
-ROW = {"t": T, "a": 1.5, "b": 2, "c.d": 3.5, "c": None}
+ROW = {"t": T, "a": 1.5, "b": 2, "c.d": 3.5}
 READING = {"t": T, "value": 1.5, "q": 1}
 RECORDS = [{"id": name, **READING} for name in NAMES]
 QUALITY = {"quality_field": "q", "good_quality": [1]}
 TIMED = {"time_field": "t"}
+OPC_UA = {"topic": "p/a", "records": "r", "value_field": "p", **TIMED, **QUALITY}
+OPC_UA["quality_field"] = "q.d"
 JSON_CASES = [
-    ({"topic": "p/a"}, ROW),
+    ({"topic": "p/a"}, ROW | {"c": None}),
     ({"topic": "p/a", **TIMED}, ROW),
     ({"topic": "p/a", "scale": 10, "only": ["a", "b"], **TIMED}, ROW),
     ({"topic": "p/a", "records": "r", "where": {"b": 2}, **QUALITY, **TIMED}, {"r": [ROW, ROW]}),
@@ -38,6 +40,8 @@ JSON_CASES = [
     ({"topic": "p/{sensor}", **QUALITY, **TIMED}, READING),
     ({"topic": "p/a", "id_field": "id"}, RECORDS),
     ({"topic": "p/a", "id_field": "id", "records": "r", **QUALITY, **TIMED}, {"r": RECORDS}),
+    (OPC_UA, {"r": [{"p": {name: {"Value": 1.5, "t": T} for name in NAMES}}] * 2}),
+    (OPC_UA, {"r": [{"p": {"a": {"Value": 1.5, "t": T, "q": {"d": 1}}}, "q": {"d": 0}}]}),
 ]
 LINES = f'm,k=v a=1.5,b=2i,c.d=-3e2 {T}\nm\\ n a=t,s="x, \\"y",b=7u {T + 1}'.encode()
 BIRTH = wire.payload(

@@ -1,4 +1,4 @@
-"""Fast ways through the three commonest shapes of JSON, in which the parser picks the values.
+"""Fast ways through the commonest shapes of JSON, in which the parser picks the values.
 
 A shortcut takes only a message whose readings are all plain, good numbers. It hands any other to
 `general`, which defines what every message means.
@@ -28,24 +28,35 @@ _STAMP = int | float | str
 _UNUSUAL = (ValueError, RecursionError)  # msgspec's errors and BadMessage are ValueErrors
 
 
+class _Nothing:
+    """A type that no JSON value fits."""
+
+
 def with_shortcut(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
     """`general`, sped up where the source's shape allows."""
-    labels = (source.time_field, source.id_field, source.value_field, source.quality_field)
-    if source.where or any("." in key for key in (*labels, source.records) if key):
-        return general
-    by_topic = PLACEHOLDER in source.topic
-    if source.id_field:
-        shortcut = None if by_topic else _records_by_id
-    elif source.records:
-        shortcut = None
-    elif by_topic:
-        shortcut = _one_value
-    else:
-        shortcut = None if source.value_field or source.quality_field else _flat_row
+    shortcut = _shortcut_for(source)
     try:
         return shortcut(source, targets, stamps, general) if shortcut else general
     except ValueError:  # one key in two roles, or a name that msgspec allows no field, as a"b
         return general
+
+
+def _shortcut_for(source: Source) -> Callable[[Source, Targets, Stamps, Decode], Decode] | None:
+    paths = (source.time_field, source.id_field, source.value_field, source.records)
+    by_topic = PLACEHOLDER in source.topic
+    if source.where or any("." in path for path in paths if path):
+        return None
+    if source.records and source.value_field and not (source.id_field or by_topic):
+        return _objects_by_name
+    if "." in (source.quality_field or ""):
+        return None
+    if source.id_field:
+        return None if by_topic else _records_by_id
+    if source.records:
+        return None
+    if by_topic:
+        return _one_value
+    return None if source.value_field or source.quality_field else _flat_row
 
 
 def _struct(*fields: tuple[Any, ...]) -> Any:
@@ -57,6 +68,11 @@ def _struct(*fields: tuple[Any, ...]) -> Any:
         kw_only=True,
         gc=False,
     )
+
+
+def _without(*keys: str | None) -> list[tuple[Any, ...]]:
+    """Fields that send a message the general way if it has any of these keys."""
+    return [(key, f"without{i}", _Nothing, None) for i, key in enumerate(keys)]
 
 
 def _reading_fields(source: Source) -> list[tuple[Any, ...]]:
@@ -72,10 +88,8 @@ def _flat_row(source: Source, targets: Targets, stamps: Stamps, general: Decode)
     """{"time": ..., "flow": 12.4, "level": 1.9}"""
     keys, columns, timed = list(targets.by_field), targets.columns, bool(source.time_field)
     fields = [(key, f"v{i}", float | bool, ABSENT) for i, key in enumerate(keys)]
-    # An object that may hold a sensor is given a type that no object fits.
     nests = {stem for key in keys for stem in stems(key)}.difference(keys)
-    refused = [(stem, f"n{i}", None, None) for i, stem in enumerate(nests)]
-    shape = _struct(*fields, *refused, (source.time_field, "time", _STAMP))
+    shape = _struct(*fields, *_without(*nests), (source.time_field, "time", _STAMP))
     parse, count, whole = msgspec.json.Decoder(shape).decode, len(keys), not targets.scaled
 
     def decode(topic: str, payload: bytes) -> Sequence[Sample]:
@@ -145,6 +159,42 @@ def _records_by_id(source: Source, targets: Targets, stamps: Stamps, general: De
                     if timed and item.time != stamp:
                         stamp, sent = item.time, found.setdefault(stamps.seconds(item.time), {})
                     sent[item.id] = item.value
+            return targets.samples(found)
+        except _UNUSUAL:
+            return general(topic, payload)
+
+    return decode
+
+
+def _objects_by_name(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
+    """{"Messages": [{"Payload": {"flow": {"Value": 12.4, "SourceTimestamp": ...}, ...}}]}"""
+    timed, known = bool(source.time_field), targets.by_field
+    # OPC UA leaves a good status out, so any status is unusual.
+    quality = {source.quality_field, *stems(source.quality_field or "")}
+    reading = _struct(
+        (VALUE_KEYS[1], "value", float | bool),
+        (source.time_field, "time", _STAMP),
+        *_without(*quality, VALUE_KEYS[0], source.value_field),
+    )
+    holder: Any = dict[str, reading]  # type: ignore[valid-type]
+    record = _struct((source.value_field, "readings", holder), *_without(*quality))
+    batch: Any = list[record]  # type: ignore[valid-type]
+    parse = msgspec.json.Decoder(_struct((source.records, "records", batch), *_without(*quality)))
+    unusual = quality.union(*map(stems, known))
+
+    def decode(topic: str, payload: bytes) -> Sequence[Sample]:
+        if len(payload) > _SHORT:
+            check_json_size(payload)
+        try:
+            found: Instants = {}
+            stamp, sent = None, {} if timed else found.setdefault(None, {})
+            for record in parse.decode(payload).records:
+                if not unusual.isdisjoint(record.readings):
+                    return general(topic, payload)
+                for name, item in record.readings.items():
+                    if timed and item.time != stamp:
+                        stamp, sent = item.time, found.setdefault(stamps.seconds(item.time), {})
+                    sent[name] = item.value
             return targets.samples(found)
         except _UNUSUAL:
             return general(topic, payload)
