@@ -111,6 +111,7 @@ def test_systemd_hears_ready_and_watchdog_without_a_broker(tmp_path, broker, rea
         systemd.settimeout(40)
         env = {"NOTIFY_SOCKET": f"@plantwatch-test-{broker.port}", "WATCHDOG_USEC": "600000"}
         with Agent(tmp_path, broker.port, asset_config(reactor_model), env) as agent:
-            assert [systemd.recv(99) for _ in range(4)] == [b"READY=1", *[b"WATCHDOG=1"] * 3]
+            news = [systemd.recv(99) for _ in range(5)]
+            assert news == [b"READY=1", b"STATUS=offline", *[b"WATCHDOG=1"] * 3]
             agent.stop()
             assert b"STOPPING=1" in iter(lambda: systemd.recv(99), None)

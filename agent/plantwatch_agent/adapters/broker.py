@@ -12,6 +12,8 @@ from plantwatch_agent.config import Broker
 from plantwatch_agent.errors import UserError
 
 SESSION_SECONDS = 24 * 3600  # how long an MQTT 5 broker keeps readings for an absent agent
+UNACKNOWLEDGED = 20  # the most readings that an MQTT 5 broker may have to send again
+MAX_PASSWORD_BYTES = 65_535  # MQTT's limit
 
 
 class Connector:
@@ -45,12 +47,15 @@ class Connector:
             if persistent and self.broker.protocol == "5":
                 session = Properties(PacketTypes.CONNECT)
                 session.SessionExpiryInterval = SESSION_SECONDS
+                session.ReceiveMaximum = UNACKNOWLEDGED
                 client.connect(
                     host, port, self.broker.keepalive, clean_start=False, properties=session
                 )
             else:
                 client.connect(host, port, self.broker.keepalive)
-        except UnicodeError as error:
+        except (ValueError, TypeError) as error:
+            if isinstance(error, OSError):  # a refused certificate is a ValueError too
+                raise
             raise OSError(f"{host!r} is not a valid host name") from error
         if isinstance(link := client.socket(), socket.socket):
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -60,11 +65,15 @@ def _password(broker: Broker) -> str | None:
     if not broker.password_file:
         return broker.password.get_secret_value() if broker.password else None
     try:
-        return broker.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+        password = broker.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except OSError as error:
         raise UserError(f"broker.password_file {broker.password_file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UserError(f"broker.password_file {broker.password_file} is not UTF-8") from None
+    if not 0 < len(password.encode()) <= MAX_PASSWORD_BYTES:
+        size = "too long" if password else "empty"
+        raise UserError(f"broker.password_file {broker.password_file} is {size}")
+    return password
 
 
 def _tls_context(broker: Broker) -> ssl.SSLContext:

@@ -4,6 +4,7 @@ It lies in the state folder, so whoever may write there may use it. A connection
 request and one JSON reply.
 """
 
+import os
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import chdir, suppress
@@ -14,9 +15,10 @@ import msgspec
 
 from plantwatch_agent.errors import UserError
 
-NAME = "control.sock"  # used from inside the folder, since a socket's path holds only 108 bytes
+NAME = "control.sock"
+MAX_PATH_BYTES = 100  # of a socket
 MAX_REQUEST_BYTES = 4096
-CLIENT_SECONDS = 0.25  # the longest that a client may keep the agent waiting
+CLIENT_SECONDS = 2.0  # the longest that a client may keep the agent waiting
 AGENT_SECONDS = 30.0
 
 
@@ -28,14 +30,15 @@ def ask(state_dir: Path, request: Mapping[str, Any]) -> dict[str, Any]:
     with socket.socket(socket.AF_UNIX) as link:
         link.settimeout(AGENT_SECONDS)
         try:
-            with chdir(state_dir):
-                link.connect(NAME)
+            _at_socket(state_dir, link.connect)
             link.sendall(msgspec.json.encode(request) + b"\n")
             reply = msgspec.json.decode(link.makefile("rb").read(), type=dict[str, Any])
         except PermissionError:
-            raise UserError(f"no access to {state_dir}; run this as the agent's user") from None
+            raise UserError(f"no access to {state_dir}; run this with sudo") from None
         except (OSError, msgspec.DecodeError):
-            raise AgentNotRunning(f"no agent answers in state_dir {state_dir}") from None
+            read_only = state_dir.is_dir() and os.statvfs(state_dir).f_flag & os.ST_RDONLY
+            why = ": its disk is read-only, so one that runs cannot listen" if read_only else ""
+            raise AgentNotRunning(f"no agent answers in state_dir {state_dir}{why}") from None
     if "error" in reply:
         raise UserError(reply["error"])
     return reply
@@ -48,8 +51,7 @@ class ControlServer:
         self.socket = socket.socket(socket.AF_UNIX)
         try:
             self._path.unlink(missing_ok=True)
-            with chdir(state_dir):
-                self.socket.bind(NAME)
+            _at_socket(state_dir, self.socket.bind)
             self._path.chmod(0o660)
         except OSError:
             self.socket.close()
@@ -69,3 +71,13 @@ class ControlServer:
         self.socket.close()
         with suppress(OSError):
             self._path.unlink()
+
+
+def _at_socket(state_dir: Path, use: Callable[[str], None]) -> None:
+    """Only a long path is worth a change of folder: under `sudo -u` there may be no way back."""
+    path = state_dir / NAME
+    if len(bytes(path)) <= MAX_PATH_BYTES:
+        use(str(path))
+    else:
+        with chdir(state_dir):
+            use(NAME)

@@ -2,34 +2,41 @@
 
 Memory is the working copy, and `commit` makes the disk agree with it in one transaction. So a disk
 that fails costs durability and nothing else, and everything is written again once it recovers.
+Rows carry a checksum, since SQLite does not notice a bit that a worn card has flipped.
 """
 
 import logging
+import math
 import sqlite3
 import time
+import zlib
+from collections import deque
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from plantwatch_agent.adapters.files import write_atomically
 from plantwatch_agent.core.alarms import Alarm, Kind
 
 log = logging.getLogger(__name__)
 
+FILE_NAME = "alarms.sqlite"
 FORMAT = 1
 MAX_EVENTS = 20_000  # months of alarms at the most that an operator can take
 RETRY_SECONDS = 10.0
 
 _SCHEMA = f"""
-BEGIN;
-CREATE TABLE IF NOT EXISTS assets (name TEXT PRIMARY KEY, record BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS outbox (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS subscriptions (filter TEXT PRIMARY KEY);
+CREATE TABLE assets (name TEXT PRIMARY KEY, record BLOB, crc INTEGER);
+CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic TEXT, payload BLOB, crc INTEGER);
+CREATE TABLE subscriptions (filter TEXT PRIMARY KEY, crc INTEGER);
 PRAGMA user_version = {FORMAT};
-DELETE FROM outbox;
 """
+_ANY_OTHER = ""  # the name of the record from which a new asset starts
+_TROUBLE = (sqlite3.Error, OSError, ValueError, TypeError)  # the last two: garbage in the file
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Record:
     seq: int = 0  # of its latest event
     announced: int = 0
     alarms: dict[Kind, Alarm] = field(default_factory=dict)
+    judged: float | None = None  # the time of its latest row, as of that event
 
 
 class Letter(NamedTuple):
@@ -48,17 +56,17 @@ class Letter(NamedTuple):
 
 class Journal:
     def __init__(self, state_dir: Path) -> None:
-        self.outbox: dict[int, Letter] = {}  # oldest first
+        self.records: dict[str, Record] = {}
+        self.outbox: dict[int, Letter] = {}
+        self.queues: dict[str, deque[int]] = {}  # the outbox's numbers by topic, oldest first
         self.subscriptions: frozenset[str] = frozenset()  # what the broker's session holds
         self.dropped = 0
-        self.damage: str | None = None  # what was wrong with the file found at the start
+        self.damage: str | None = None  # what was wrong with a file that has been given up
         self.problem: str | None = None  # why it cannot be written now
-        self._path = state_dir / "alarms.sqlite"
-        self._records: dict[str, Record] = {}
-        self._blank = Record()
+        self._path = state_dir / FILE_NAME
         self._db: sqlite3.Connection | None = None
         self._retry_at = 0.0
-        self._in_the_way = False  # the file is unreadable, and is to be moved before we write
+        self._in_the_way = False  # the file is damaged, and is to be moved before we write
         self._changed_assets: set[str] = set()
         self._changed_letters: set[int] = set()
         self._changed_subscriptions = False
@@ -66,10 +74,10 @@ class Journal:
         self._next_id = max(self.outbox, default=0) + 1
 
     def record(self, asset: str) -> Record:
-        return self._records.get(asset, self._blank)
+        return self.records.get(asset) or self.records.get(_ANY_OTHER) or Record()
 
     def set_record(self, asset: str, record: Record) -> None:
-        self._records[asset] = record
+        self.records[asset] = record
         self._changed_assets.add(asset)
 
     def set_subscriptions(self, filters: frozenset[str]) -> None:
@@ -77,16 +85,25 @@ class Journal:
         self.subscriptions = filters
 
     def post(self, letter: Letter) -> None:
+        """Add to the outbox. In a full one, the topic with the most letters loses its oldest."""
         if len(self.outbox) >= MAX_EVENTS:
-            self.remove(next(iter(self.outbox)))
+            self.remove(max(self.queues.values(), key=len)[0])
             self.dropped += 1
-        self.outbox[self._next_id] = letter
-        self._changed_letters.add(self._next_id)
+        self.set_letter(self._next_id, letter)
         self._next_id += 1
 
-    def remove(self, number: int) -> None:
-        self.outbox.pop(number, None)
+    def set_letter(self, number: int, letter: Letter) -> None:
+        if number not in self.outbox:
+            self.queues.setdefault(letter.topic, deque()).append(number)
+        self.outbox[number] = letter
         self._changed_letters.add(number)
+
+    def remove(self, number: int) -> None:
+        if letter := self.outbox.pop(number, None):
+            self.queues[letter.topic].remove(number)
+            if not self.queues[letter.topic]:
+                del self.queues[letter.topic]
+            self._changed_letters.add(number)
 
     def commit(self, now: float) -> None:
         """Put every change on the disk, or set `problem`. `now` is monotonic."""
@@ -96,19 +113,27 @@ class Journal:
         try:
             if self._db or now >= self._retry_at:
                 self._write(self._db or self._open())
+                if self.problem:
+                    log.info("%s can be written again", self._path)
                 self.problem = None
-        except (sqlite3.Error, OSError) as error:
+        except _TROUBLE as error:
             if not self.problem:
                 log.error("Cannot write %s: %s. Monitoring goes on.", self._path, error)
             self.problem = f"alarm state is in memory only: {self._path}: {error}"
-            self._in_the_way |= type(error) is sqlite3.DatabaseError  # its class for corruption
+            if _shows_damage(error):
+                self._give_up(error)
             self._retry_at = now + RETRY_SECONDS
-            self.close()
+            self._disconnect()
         self._changed_assets.clear()
         self._changed_letters.clear()
         self._changed_subscriptions = False
 
     def close(self) -> None:
+        """A disk that had failed gets one more chance."""
+        self.commit(math.inf)
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         if self._db:
             self._db.close()
         self._db = None
@@ -118,52 +143,91 @@ class Journal:
             if self._path.exists():
                 with closing(sqlite3.connect(self._path)) as db:
                     self._load(db)
-        except (sqlite3.Error, OSError, ValueError, TypeError, msgspec.MsgspecError) as error:
-            self.damage = (
-                f"{self._path} could not be read ({error}), and is kept under another name"
-            )
-            log.error("%s", self.damage)
-            self._in_the_way = True
+        except (*_TROUBLE, MemoryError) as error:  # SQLite believes a damaged length
+            self._give_up(error)
             # The last `seq` is lost. Counting on from the time in milliseconds cannot repeat one.
-            self._records, self._blank = {}, Record(seq=time.time_ns() // 1_000_000)
+            self.records = {_ANY_OTHER: Record(seq=time.time_ns() // 1_000_000)}
 
     def _load(self, db: sqlite3.Connection) -> None:
         (found,) = db.execute("PRAGMA user_version").fetchone()
+        if not found:
+            raise ValueError("it is empty, or not plantwatch's")
         if found != FORMAT:
             raise ValueError(f"it has format {found}, and this plantwatch reads format {FORMAT}")
-        for number, topic, payload in db.execute("SELECT * FROM outbox ORDER BY id"):
-            msgspec.json.decode(payload)
-            self.outbox[number] = Letter(topic, payload)
-        for name, record in db.execute("SELECT * FROM assets"):
-            self._records[name] = msgspec.json.decode(record, type=Record)
-        self.subscriptions = frozenset(row[0] for row in db.execute("SELECT * FROM subscriptions"))
-        if db.execute("PRAGMA quick_check").fetchone() != ("ok",):
+        for number, topic, payload in _checked(db.execute("SELECT * FROM outbox ORDER BY id")):
+            self.set_letter(number, Letter(topic, payload))
+        for name, record in _checked(db.execute("SELECT * FROM assets")):
+            self.records[name] = msgspec.json.decode(record, type=Record)
+        filters = _checked(db.execute("SELECT * FROM subscriptions"))
+        self.subscriptions = frozenset(name for (name,) in filters)
+        if db.execute("PRAGMA integrity_check").fetchone() != ("ok",):
             raise ValueError("it fails SQLite's check")
+
+    def _give_up(self, error: Exception) -> None:
+        self._in_the_way = True
+        self.damage = f"{self._path} is damaged ({error!s:.100}); it is kept as damaged-*"
+        log.error("%s", self.damage)
 
     def _open(self) -> sqlite3.Connection:
         """Open the file, in a transaction that replaces its content with what is in memory."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        if self._in_the_way:
-            for part in self._path.parent.glob(f"{self._path.name}*"):
-                part.rename(part.with_name(f"damaged-{time.time_ns() // 10**9}-{part.name}"))
-            self._in_the_way = False
+        if self._in_the_way or not self._path.exists():
+            self._start_anew()
         self._db = sqlite3.connect(self._path, timeout=1)
-        # A journal that stays allocated lets commits go on when the disk has filled up.
-        self._db.executescript(f"PRAGMA journal_mode=PERSIST; PRAGMA synchronous=FULL; {_SCHEMA}")
-        self._changed_assets, self._changed_letters = set(self._records), set(self.outbox)
+        # A rollback journal that stays allocated lets commits go on when the disk has filled up.
+        self._db.executescript(
+            "PRAGMA journal_mode=PERSIST; PRAGMA synchronous=FULL; "
+            "BEGIN; DELETE FROM outbox; DELETE FROM assets;"
+        )
+        self._changed_assets, self._changed_letters = set(self.records), set(self.outbox)
         self._changed_subscriptions = True
         return self._db
+
+    def _start_anew(self) -> None:
+        """The file appears whole or not at all, so an empty one always means damage."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        stamp = time.time_ns() // 1_000_000
+        for part in list(self._path.parent.glob(f"{FILE_NAME}*")):
+            if self._in_the_way:
+                part.rename(part.with_name(f"damaged-{stamp}-{part.name}"))
+            elif part.name == f"{FILE_NAME}-journal":  # SQLite would play it into the new file
+                part.unlink()
+        self._in_the_way = False
+        with closing(sqlite3.connect(":memory:")) as draft:
+            draft.executescript(_SCHEMA)
+            self._changed_assets, self._changed_letters = set(self.records), set(self.outbox)
+            self._write(draft)
+            write_atomically(self._path, draft.serialize())
 
     def _write(self, db: sqlite3.Connection) -> None:
         with db:
             for name in self._changed_assets:
-                record = msgspec.json.encode(self._records[name])
-                db.execute("REPLACE INTO assets VALUES (?, ?)", (name, record))
+                record = msgspec.json.encode(self.records[name])
+                db.execute("REPLACE INTO assets VALUES (?, ?, ?)", _sealed(name, record))
             for number in self._changed_letters:
                 if letter := self.outbox.get(number):
-                    db.execute("INSERT INTO outbox VALUES (?, ?, ?)", (number, *letter))
+                    db.execute("REPLACE INTO outbox VALUES (?, ?, ?, ?)", _sealed(number, *letter))
                 else:
                     db.execute("DELETE FROM outbox WHERE id = ?", (number,))
             if self._changed_subscriptions:
                 db.execute("DELETE FROM subscriptions")
-                db.executemany("INSERT INTO subscriptions VALUES (?)", zip(self.subscriptions))
+                rows = map(_sealed, self.subscriptions)
+                db.executemany("INSERT INTO subscriptions VALUES (?, ?)", rows)
+
+
+def _shows_damage(error: Exception) -> bool:
+    """Whether the file is at fault, rather than the disk or a lock."""
+    if isinstance(error, sqlite3.OperationalError):  # that code stands for a missing table
+        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+    return not isinstance(error, OSError)
+
+
+def _sealed(*cells: Any) -> tuple[Any, ...]:
+    parts = (cell if isinstance(cell, bytes) else str(cell).encode() for cell in cells)
+    return *cells, zlib.crc32(b"\0".join(parts))
+
+
+def _checked(rows: sqlite3.Cursor) -> Iterator[tuple[Any, ...]]:
+    for row in rows:
+        if row != _sealed(*row[:-1]):
+            raise ValueError("a row fails its checksum")
+        yield row[:-1]

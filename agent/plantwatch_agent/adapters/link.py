@@ -26,6 +26,9 @@ BATCH_MESSAGES = 1000
 BATCH_BYTES = 1 << 20
 MAX_UNCONFIRMED = 10_000
 
+_LOST = "the connection was lost"
+_UNANSWERED = "no MQTT answer came; it may want TLS, a client certificate or another protocol"
+
 
 class Link:
     def __init__(
@@ -47,6 +50,7 @@ class Link:
         self._client: mqtt.Client | None = None
         self._attempt: Future[mqtt.Client] | None = None
         self._wait = RETRY_SECONDS[0]
+        self._logged: str | None = None  # the last failure, since the last success
         self._filters: Mapping[str, int] = {}
         self._obsolete: set[str] = set()
         self._asked: dict[int | None, str] = {}
@@ -80,7 +84,7 @@ class Link:
     def maintain(self, now: float) -> None:
         """Notice a lost connection, and make or finish an attempt at a new one."""
         if self._client and not self._client.socket():
-            self._fail(now, self.problem or "the connection was lost")
+            self._fail(now, self.problem or (_LOST if self.connected else _UNANSWERED))
         elif self._attempt and self._attempt.done():
             attempt, self._attempt = self._attempt, None
             try:
@@ -165,6 +169,7 @@ class Link:
         client = self.connector.client(self._id, persistent=True)
         client.will_set(*self._will, qos=1, retain=True)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+        client.on_unsubscribe = self._on_subscribe
         client.on_message = lambda _, inbox, message: inbox.append(message)
         client.user_data_set(self._inbox)
         client.on_socket_register_write = lambda *_: None  # leaves the writing to `flush`
@@ -177,7 +182,8 @@ class Link:
 
     def _fail(self, now: float, why: str) -> None:
         host, port = self.connector.broker.address
-        if self._wait == RETRY_SECONDS[0]:
+        if why != self._logged:
+            self._logged = why
             log.warning("Broker %s:%d: %s. Trying again until it answers.", host, port, why)
         self._client, self.connected, self.subscribed, self.problem = None, False, False, why
         self._asked.clear()
@@ -186,11 +192,11 @@ class Link:
         self.retry_at, self._wait = now + self._wait, min(self._wait * 1.5, RETRY_SECONDS[1])
 
     def _subscribe(self, client: mqtt.Client, filters: Mapping[str, int]) -> None:
-        for name in self._obsolete:
-            client.unsubscribe(name)
-        self._obsolete.clear()
         for name, qos in filters.items():
             self._asked[client.subscribe(name, qos)[1]] = name
+        # Retained messages come after their SUBACK, and so before the answer to this. The topic
+        # of our will, to which we never subscribe, keeps the list from being empty.
+        self._asked[client.unsubscribe([self._will[0], *self._obsolete])[1]] = ""
 
     def _on_connect(self, client: mqtt.Client, _: Any, __: Any, code: ReasonCode, ___: Any) -> None:
         if code.is_failure:
@@ -200,7 +206,6 @@ class Link:
         self.connected, self.connections = True, self.connections + 1
         self.refused.clear()
         self._subscribe(client, self._filters)
-        self.subscribed = not self._asked
 
     def _on_subscribe(self, _: Any, __: Any, mid: int, codes: list[ReasonCode], ___: Any) -> None:
         name = self._asked.pop(mid, None)
@@ -208,7 +213,8 @@ class Link:
             log.warning("The broker refused the subscription to %s", name)
             self.refused.add(name)
         if not self._asked:
-            self.subscribed, self._wait = True, RETRY_SECONDS[0]
+            self.subscribed, self._wait, self._logged = True, RETRY_SECONDS[0], None
+            self._obsolete.clear()
 
     def _on_publish(self, client: mqtt.Client, _: Any, mid: int, code: ReasonCode, __: Any) -> None:
         if mid in self._awaited:

@@ -20,12 +20,16 @@ _DEVICE_FILES = (Path("/etc/machine-id"), Path("/sys/firmware/devicetree/base/se
 @contextmanager
 def locked(state_dir: Path) -> Iterator[None]:
     """Hold the folder for this agent. The lock needs no write, and ends with the process."""
-    if state_dir.is_file():
-        raise UserError(f"state_dir {state_dir} is a file; it must be a folder")
     try:
         state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
         folder = os.open(state_dir, os.O_RDONLY)
+    except (FileExistsError, NotADirectoryError):
+        raise UserError(f"state_dir {state_dir} must be a folder, and a file is there") from None
+    except PermissionError:  # it may well be another agent's
+        raise UserError(f"no access to state_dir {state_dir}; run as its owner") from None
     except OSError:  # a failing disk must not stop monitoring; the journal reports it
+        folder = None
+    if folder is None:
         yield
         return
     try:

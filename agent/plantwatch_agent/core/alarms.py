@@ -77,6 +77,7 @@ class Panel:
         self.alarms: dict[Kind, Alarm] = {kind: Alarm() for kind in KINDS}
         self.events: list[Event] = []
         self.announced = 0  # the number of the last piece of model news that became an event
+        self.judged: float | None = None  # the time of the latest row behind these states
         self._unshelve_at: dict[Kind, float] = {}  # monotonic
 
     def restore(self, alarms: Mapping[Kind, Alarm], now: float, wall: float) -> None:

@@ -1,25 +1,25 @@
 """Events from the panels to the disk, and only then to the broker.
 
-An event leaves the outbox once the broker has confirmed it, so delivery is at least once and in
-order. Each alarm's retained state is published as it changes, and again on every connection.
+An event leaves the outbox once the broker has confirmed it, and only then is the asset's next one
+sent. So delivery is at least once and in order, and an asset whose events the broker refuses holds
+up no other. Each alarm's retained state is published as it changes, and again on every connection.
 """
 
 import logging
+import math
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
 
 import msgspec
 
 from plantwatch_agent.adapters.journal import Journal, Letter, Record
 from plantwatch_agent.adapters.link import Link
 from plantwatch_agent.core.alarms import KINDS, Event, Panel
-from plantwatch_agent.service.messages import alarm_payload, asset_topic, event_payload
+from plantwatch_agent.service.messages import alarm_payload, asset_topic, encode, event_payload
 
 log = logging.getLogger(__name__)
 
-IN_FLIGHT = 20
-REFUSED_SECONDS = 10.0  # before an event that the broker refused is offered again
+REFUSED_SECONDS = 10.0  # before what the broker refused is offered again
 
 
 class _Numbered(msgspec.Struct):
@@ -29,13 +29,23 @@ class _Numbered(msgspec.Struct):
 class Reporter:
     def __init__(self, journal: Journal, status_topic: str) -> None:
         self.status_topic = status_topic
-        self.problem: str | None = None
         self._journal = journal
         self._panels: dict[str, Panel] = {}
         self._states: list[Letter] = []  # to publish after the next commit
         self._outdated: set[str] = set()  # assets whose retained states the broker may lack
-        self._in_flight: dict[int, int] = {}  # the outbox's number, by message id
-        self._resume_at = 0.0
+        self._stored_seq: dict[str, int] = {}  # as the disk had it, until we first publish
+        self._connection: tuple[Link, int] | None = None  # the one that the message ids are of
+        self._sent: dict[int, tuple[str, int | None]] = {}  # topic and outbox number, by message id
+        self._waiting: set[str] = set()  # topics whose oldest letter is unanswered, or refused
+        self._refused: set[str] = set()
+        self._retry_at = math.inf
+
+    @property
+    def problem(self) -> str | None:
+        if not self._refused:
+            return None
+        topic = max(self._refused)
+        return f"the broker refuses what we publish on {topic}; events wait in the outbox"
 
     def panel(self, asset: str, now: float, wall: float) -> Panel:
         """The asset's alarms, as they were when the agent last ran."""
@@ -43,16 +53,26 @@ class Reporter:
             record = self._journal.record(asset)
             panel = self._panels[asset] = Panel()
             panel.restore(record.alarms, now, wall)
-            panel.announced = record.announced
+            panel.announced, panel.judged = record.announced, record.judged
+            self._stored_seq[asset] = record.seq
+            self._journal.set_record(asset, replace(record, alarms=dict(panel.alarms)))
             self._outdated.add(asset)
         return self._panels[asset]
 
     def keep_only(self, assets: Iterable[str]) -> None:
-        """Withdraw the retained states of assets that are no longer watched."""
-        for asset in self._panels.keys() - set(assets):
-            self._states += [Letter(asset_topic(asset, f"alarm/{kind}"), b"") for kind in KINDS]
+        """Withdraw the retained states of assets that are no longer watched. `seq` is kept."""
+        for asset in self._journal.records.keys() - set(assets):
+            if not self._journal.record(asset).alarms:
+                continue
+            if asset in self._panels:
+                self.collect(asset)
+                del self._panels[asset]
+            topics = [asset_topic(asset, f"alarm/{kind}") for kind in KINDS]
+            for topic in topics:
+                self._journal.post(Letter(topic, b""))
+            self._journal.set_record(asset, replace(self._journal.record(asset), alarms={}))
+            self._states = [letter for letter in self._states if letter.topic not in topics]
             self._outdated.discard(asset)
-            del self._panels[asset]
 
     def collect(self, asset: str) -> None:
         """Number the panel's new events, and put them in the journal with the state they led to."""
@@ -69,42 +89,66 @@ class Reporter:
             if event.alarm:
                 state = alarm_payload(asset, event.kind, event.alarm, seq, self.status_topic)
                 self._states.append(Letter(asset_topic(asset, f"alarm/{event.kind}"), state))
-        self._journal.set_record(asset, Record(seq, panel.announced, dict(panel.alarms)))
-
-    def reconnected(self) -> None:
-        self._in_flight.clear()
-        self._outdated = set(self._panels)
+            else:  # the retained states remember `seq` for a disk that fails
+                self._outdated.add(asset)
+        record = Record(seq, panel.announced, dict(panel.alarms), panel.judged)
+        self._journal.set_record(asset, record)
 
     def echo(self, asset: str, payload: bytes) -> None:
         """Take note of one of our own retained states, as the broker has it.
 
         It may have been erased. Or it may know a later `seq` than our disk, which had failed.
         """
-        record = self._journal.record(asset)
         try:
             seq = msgspec.json.decode(payload, type=_Numbered).seq
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        except (ValueError, RecursionError):
             self._outdated.add(asset)
             return
-        if record.seq < seq < 2**53:
-            self._journal.set_record(asset, replace(record, seq=seq))
-            self._outdated.add(asset)
+        known = self._stored_seq.get(asset, self._journal.record(asset).seq)
+        if known < seq < 2**53:
+            self._renumber(asset, known, seq - known)
+            if asset in self._stored_seq:
+                self._stored_seq[asset] = seq
 
     def publish(self, link: Link, now: float) -> None:
+        if self._connection != (link, link.connections):
+            self._connection = link, link.connections
+            self._sent.clear()
+            self._waiting.clear()
+            self._outdated = set(self._panels)
         if link.answers:
             self._take_answers(link, now)
+        if now >= self._retry_at:
+            self._offer_again()
         self._journal.commit(now)
         states, self._states = self._states, []
         if not link.subscribed:  # by then the broker has told us the states that it had
             return
+        self._stored_seq.clear()
         if self._outdated:
             states += [letter for asset in self._outdated for letter in self._current(asset)]
             self._outdated = set()
-        if self._journal.outbox and now >= self._resume_at:
-            self._send_events(link)
-        for topic, payload in states:
-            if link.deliver(topic, payload, retain=True) is None:
+        for topic, queue in self._journal.queues.items():
+            if topic not in self._waiting:
+                letter = self._journal.outbox[queue[0]]
+                if self._send(link, letter, queue[0]):
+                    self._waiting.add(topic)
+        for letter in states:
+            if not self._send(link, letter, None):
                 self._outdated = set(self._panels)
+
+    def _renumber(self, asset: str, after: int, shift: int) -> None:
+        """Move the events past a `seq`, none of which has been sent, to later numbers."""
+        journal = self._journal
+        for number in journal.queues.get(asset_topic(asset, "events"), ()):
+            topic, payload = journal.outbox[number]
+            event = msgspec.json.decode(payload)
+            if event["seq"] > after:
+                moved = encode(event | {"seq": event["seq"] + shift})
+                journal.set_letter(number, Letter(topic, moved))
+        record = journal.record(asset)
+        journal.set_record(asset, replace(record, seq=record.seq + shift))
+        self._outdated.add(asset)
 
     def _current(self, asset: str) -> list[Letter]:
         seq = self._journal.record(asset).seq
@@ -116,24 +160,31 @@ class Reporter:
             for kind, alarm in self._panels[asset].alarms.items()
         ]
 
-    def _send_events(self, link: Link) -> None:
-        sent = set(self._in_flight.values())
-        for number, letter in islice(self._journal.outbox.items(), IN_FLIGHT):
-            if number not in sent:
-                if (mid := link.deliver(*letter)) is None:
-                    return
-                self._in_flight[mid] = number
+    def _send(self, link: Link, letter: Letter, number: int | None) -> bool:
+        mid = link.deliver(*letter, retain=not letter.topic.endswith("/events"))
+        if mid is not None:
+            self._sent[mid] = letter.topic, number
+        return mid is not None
 
     def _take_answers(self, link: Link, now: float) -> None:
-        for mid, taken in link.answers.items():
-            number = self._in_flight.pop(mid, None)
-            if number is not None and taken:
-                self._journal.remove(number)
-                self.problem = None
-            elif number is not None:
-                self.problem = "the broker refuses our events; they wait in the outbox"
-                self._resume_at = now + REFUSED_SECONDS
+        for mid in link.answers.keys() & self._sent.keys():
+            topic, number = self._sent.pop(mid)
+            if link.answers[mid]:
+                self._refused.discard(topic)
+                if number is not None:
+                    self._journal.remove(number)
+                    self._waiting.discard(topic)
+            else:
+                if not self._refused:
+                    log.warning("The broker refuses what we publish on %s; check its ACL", topic)
+                self._refused.add(topic)
+                self._retry_at = min(self._retry_at, now + REFUSED_SECONDS)
         link.answers.clear()
+
+    def _offer_again(self) -> None:
+        self._retry_at = math.inf
+        self._waiting = {topic for topic, number in self._sent.values() if number is not None}
+        self._outdated |= {topic.split("/")[1] for topic in self._refused} & self._panels.keys()
 
 
 def _log(asset: str, event: Event) -> None:

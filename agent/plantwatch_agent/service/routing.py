@@ -17,6 +17,7 @@ class Route(NamedTuple):
     asset: str
     handle: Callable[[str, bytes, float, float], None]  # topic, payload, monotonic and wall time
     takes_retained: bool = False
+    handle_again: Callable[[str, bytes, float, float], None] | None = None  # for a redelivery
 
 
 class Router(dict[str, tuple[Route, ...]]):
