@@ -37,7 +37,8 @@ def _credential(path: Path, info: ValidationInfo) -> Path:
 def _topic_level(name: str) -> str:
     if name[0] in "_$. " or not name.isprintable() or set(name) & set("/\\+#"):
         raise ValueError(
-            "names a topic level and a folder, so it cannot hold / \\ + # or start with _ $ or ."
+            "names a topic level and a folder, so it cannot hold / \\ + # or invisible characters, "
+            "or start with _ $ . or a space"
         )
     return name
 
@@ -125,6 +126,8 @@ class Spec(Section):
 
 class Refit(Section):
     enabled: bool = True
+    window: Annotated[int, Field(ge=50)] | None = None  # rows; by default three refit intervals
+    drift_bound: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 2.0  # standard deviations
 
 
 class Asset(Source):
@@ -152,6 +155,12 @@ class Asset(Source):
             raise ValueError('needs a topic, such as topic = "plant/reactor"')
         if not self.topic and (stray := self.model_fields_set & set(Source.model_fields)):
             raise ValueError(f"{min(stray)} belongs beside a topic: move it to [[asset.source]]")
+        unbounded = [s for s in self.sources if s.sends_on_change and not s.only]
+        if unbounded and not all(source.sends_on_change for source in self.sources):
+            raise ValueError(
+                f"{unbounded[0].topic} sends on change and another source does not, so it needs "
+                "`only` to say which sensors' silence means unchanged"
+            )
         return self
 
 
@@ -165,7 +174,18 @@ class Commands(Section):
 
 class Http(Section):
     port: Port | None = None  # the page is off without one
-    host: str = "127.0.0.1"
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    names: tuple[str, ...] = ()  # host names that the page may be asked for by, as through a proxy
+
+    @field_validator("names", mode="before")
+    @classmethod
+    def _from_text(cls, names: object) -> object:
+        return names.replace(",", " ").split() if isinstance(names, str) else names
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http://{host}:{self.port}/"
 
 
 class HomeAssistant(Section):

@@ -22,10 +22,13 @@ from plantwatch_agent.config import Config, load_config
 from plantwatch_agent.core.times import iso
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.service.actions import act, parse_request
+from plantwatch_agent.service.home_assistant import Announcer
 from plantwatch_agent.service.messages import alarm_fields, encode, status_topic
+from plantwatch_agent.service.page import Page
 from plantwatch_agent.service.plant import Plant
 from plantwatch_agent.service.reporter import Reporter
 from plantwatch_agent.service.routing import Router
+from plantwatch_agent.service.views import Views
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +61,9 @@ class Agent:
         self._reporter = Reporter(self._journal, "")
         self._link = self._new_link(config, connector)
         self.plant = Plant(config, self._history, self._reporter)
+        self._reporter.keep_only(asset.name for asset in config.asset)
+        self._page = Page(config.http, Views(self.status, self.plant, self._reporter), signals.wake)
+        self._announcer = Announcer(config.state_dir)
         self._control: ControlServer | None = None
         self._control_problem: str | None = None
         self._reload_problem: str | None = None
@@ -83,6 +89,7 @@ class Agent:
             self._tick(now, wall)
         if self._control and self._control.socket in readable:
             self._control.answer(self._answer)
+        self._page.answer()
 
     def reload(self, config_file: Path) -> None:
         before = self.plant.config
@@ -91,7 +98,8 @@ class Agent:
             if config.state_dir != before.state_dir:
                 raise UserError("state_dir cannot change while the agent runs; restart it")
             connector = Connector(config.broker)
-            self.plant.reconfigure(config, time.monotonic(), time.time())
+            with self._page.moving_to(config.http):
+                self.plant.reconfigure(config, time.monotonic(), time.time())
         except UserError as error:
             self._reload_problem = f"the new config was refused, and the old one kept: {error}"
             log.error("Reload: %s", self._reload_problem)
@@ -106,6 +114,7 @@ class Agent:
         log.info("Reloaded %s", config_file)
 
     def close(self) -> None:
+        self._page.close()
         self._say_goodbye()
         self._history.close()
         self._journal.close()
@@ -174,7 +183,6 @@ class Agent:
         link.maintain(now)
         if link.subscribed != self._was_subscribed:
             self._was_subscribed = link.subscribed
-            self._reporter.reconnected()
             self._status_at = self._tick_at = now
             if not link.subscribed:
                 self.plant.disconnected()
@@ -205,9 +213,12 @@ class Agent:
         if now >= self._status_at:
             self._status_at = now + STATUS_SECONDS
             self._open_control()
+            status = self.status()
+            systemd.describe(status["online"], status["problems"])
             if self._link.subscribed:
                 self._journal.set_subscriptions(frozenset(self._filters))
-                self._link.deliver(self._reporter.status_topic, encode(self.status()), retain=True)
+                self._announcer.announce(self._link, self.plant, self._id)
+                self._link.deliver(self._reporter.status_topic, encode(status), retain=True)
         self._hand_on(now, wall)
         systemd.notify("WATCHDOG=1")  # only a loop that comes round says so, broker or none
 

@@ -74,13 +74,15 @@ class Plant:
             routes = self.router[topic]
             if not routes:
                 self.complaints.add("unknown topic", now, topic)
-            for _, _, asset, handle, takes_retained in routes:
+            for _, _, asset, handle, takes_retained, again in routes:
                 if message.retain and not takes_retained:  # its age is unknown
                     self.complaints.counts["retained message"] += 1
                     continue
                 touched.add(asset)
+                if message.dup and again:
+                    handle = again
                 try:
-                    handle(topic, message.payload, now, wall)
+                    handle(topic, bytes(message.payload), now, wall)
                 except BadMessage as error:
                     self.complaints.add(error.cause, now, topic, error)
                 except UserError as error:
@@ -189,6 +191,8 @@ class Plant:
     def _reroute(self) -> None:
         self._waiting &= set(self.stations.values())
         self._touched &= {asset.name for asset in self.config.asset}
+        for station in self.stations.values():
+            station.keep_recent(self.config.http.port is not None)
         self.router = Router(r for s in self.stations.values() for r in self._routes(s))
 
     def _routes(self, station: Station) -> Iterator[Route]:
@@ -196,8 +200,9 @@ class Plant:
         for position, source in enumerate(station.asset.sources):
             # The broker keeps QoS 1 for us while we are away, which is of use only with its time.
             qos, handle = int(bool(source.time_field)), partial(station.receive, position)
+            again = partial(station.receive_again, position)
             for each in station.intake.decoders[position].filters:
-                yield Route(each, qos, name, handle)
+                yield Route(each, qos, name, handle, handle_again=again)
 
         def lab(_: str, payload: bytes, now: float, wall: float) -> None:
             add_lab(station, payload, now, wall)

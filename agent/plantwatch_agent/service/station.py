@@ -14,6 +14,7 @@ from plantwatch_agent.core.silence import Silence
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.service.discovery import Discovery
 from plantwatch_agent.service.intake import Intake
+from plantwatch_agent.service.recent import Recent
 from plantwatch_agent.service.site_rules import rules_for
 from plantwatch_agent.service.watch import Watch
 
@@ -28,6 +29,7 @@ class Station:
         self.rows = 0
         self.latest: tuple[Rows, Scores | None] | None = None
         self.watch: Watch | None = None
+        self.recent: Recent | None = None
         self._history = history
         self._silence = Silence(now)
         self._dropped: Counter[str] = Counter()  # by earlier intakes
@@ -40,6 +42,13 @@ class Station:
     @property
     def period(self) -> float | None:
         return self.intake.layout[1]
+
+    @property
+    def heard_at(self) -> float:
+        return self._silence.heard_at
+
+    def keep_recent(self, wanted: bool) -> None:
+        self.recent = (self.recent or Recent(len(self.intake.names))) if wanted else None
 
     def monitored(self) -> Watch:
         if not self.watch:
@@ -54,8 +63,24 @@ class Station:
         intake = self.intake
         for sample in intake.decoders[source].decode(topic, payload):
             intake.clock.add(topic, sample, now, wall)
+            if self.recent:
+                self.recent.heard(sample.columns, now)
             if self._silence.heard_at != now:
                 self._heard(now, wall)
+
+    def receive_again(
+        self, source: int, topic: str, payload: bytes, now: float, wall: float
+    ) -> None:
+        """Take a message that the broker has sent before. Judged twice, it could undo an alarm."""
+        judged = self.panel.judged
+        if judged is None or self._discovery:
+            self.receive(source, topic, payload, now, wall)
+            return
+        for sample in self.intake.decoders[source].decode(topic, payload):
+            if sample.time is not None and sample.time <= judged:
+                self._dropped["repeated or late readings"] += 1
+            else:
+                self.intake.clock.add(topic, sample, now, wall)
 
     def advance(self) -> tuple[Rows, Scores | None] | None:
         """Score or record the rows that have closed."""
@@ -63,8 +88,12 @@ class Station:
         if rows is None:
             return None
         self.rows += len(rows.times)
+        self.panel.judged = float(rows.times[-1])
         if self.watch:
-            self.latest = rows, self.watch.process(rows)
+            scores = self.watch.process(rows)
+            self.latest = rows, scores
+            if self.recent:
+                self.recent.add(rows.times, scores)
         else:
             self._history.record(self.name, self.intake.names, self.period, rows)
             self.latest = rows, None
@@ -120,6 +149,7 @@ class Station:
             return False
         self._dropped += self.intake.dropped()
         self.intake = Intake(self.asset, *self._layout())
+        self.recent = self.recent and Recent(len(self.intake.names))
         return True
 
     def _discover(self, discovery: Discovery, *arrival: Any) -> None:

@@ -1,0 +1,55 @@
+"""Keeps the HTTP server as the config has it. With no port, none of its code is loaded."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from plantwatch_agent.config.keys import Http
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.service.views import Views
+
+if TYPE_CHECKING:
+    from plantwatch_agent.web.site import Site
+
+log = logging.getLogger(__name__)
+
+
+class Page:
+    def __init__(self, http: Http, views: Views, wake: Callable[[], None]) -> None:
+        self._views, self._wake = views, wake
+        self._http = Http()
+        self._site: Site | None = None
+        self._serve(http)
+
+    @contextmanager
+    def moving_to(self, http: Http) -> Iterator[None]:
+        """Serve at a new address, and go back if that or the rest of the reload is refused."""
+        before = self._http
+        try:
+            self._serve(http)
+            yield
+        except UserError:
+            with suppress(UserError):  # the first refusal is the one to tell
+                self._serve(before)
+            raise
+
+    def answer(self) -> None:
+        if self._site:
+            self._site.answer()
+
+    def close(self) -> None:
+        if self._site:
+            self._site.close()
+        self._site, self._http = None, Http()
+
+    def _serve(self, http: Http) -> None:
+        if http == self._http:
+            return
+        self.close()  # first, since the new address may overlap the old
+        if http.port:
+            from plantwatch_agent.web.site import Site
+
+            self._site = Site(http, self._views, self._wake)
+            log.info("The page is at %s", http.url)
+        self._http = http
