@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -78,6 +79,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # BLAS reads this as NumPy loads. Our matrices are too small to gain from its threads, which
     # spin while idle, and one thread makes a fit the same on any number of cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash a narrow terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     try:
         command, args = _parse(argv)

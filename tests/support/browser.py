@@ -10,7 +10,7 @@ needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 740}
 TAG = "<img src=x onerror=alert(1)>"
-SCRIPT_END = "</script><b>\"it's\" \\ & }}"
+SCRIPT_END = '</script><b>"it\'s" \\ & }}'
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 

@@ -24,7 +24,7 @@ def reactor_rows(count, seed=0, fault=(0, 0), period=10.0, start=START):
 
 
 def linear_plant(rows, sensors, seed=0, memory=0.9, noise=0.3):
-    """Sensors (rows, sensors) that follow a few slow hidden causes. The seed draws only the rows."""
+    """Sensors (rows, sensors) that follow a few slow causes. The seed draws only the rows."""
     from scipy.signal import lfilter
 
     causes = max(2, sensors // 6)

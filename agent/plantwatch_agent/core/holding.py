@@ -32,7 +32,7 @@ class Holder:
             self._last = cells[-1].copy()
             self._complete = (self._complete + ticks[-3:].tolist())[-3:]
             return cells
-        partial = ~finite.all(axis=0)
+        partial: Bools = np.logical_not(finite.all(axis=0))
         self._note_reports(self._complete, slice(None))
         self._note_reports(ticks[-3:].tolist(), ~partial)
         self._complete = []

@@ -61,10 +61,7 @@ class Pipeline:
             return self._judge(rows.times, rows.values, rows.starts)
         stopped = self._stops.update(rows.values)
         cuts = [0, *(np.flatnonzero(stopped[1:] != stopped[:-1]) + 1).tolist(), len(stopped)]
-        parts = [
-            self._stretch(Rows(*(array[a:b] for array in rows)), bool(stopped[a]))
-            for a, b in pairwise(cuts)
-        ]
+        parts = [self._stretch(rows.part(slice(a, b)), bool(stopped[a])) for a, b in pairwise(cuts)]
         return join(parts, stopped)
 
     def _off_spec(self, target: str) -> bool:

@@ -1,6 +1,7 @@
 """A block's results, under the names that users see."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ class Labels(NamedTuple):
     names: Sequence[str]
 
 
-class Statistics(NamedTuple):
+@dataclass(slots=True)
+class Statistics:
     """Each is (rows,), and NaN where it cannot be computed."""
 
     t2: Floats
@@ -28,6 +30,9 @@ class Statistics(NamedTuple):
     dynamic: Floats
     index: Floats
     suspect: Ints  # a sensor's column, or -1
+
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return self.t2, self.spe, self.dynamic, self.index, self.suspect
 
 
 class Scores(NamedTuple):
@@ -41,7 +46,7 @@ class Scores(NamedTuple):
         """The outputs after `time`, as `output_names` orders them. NaN: cannot be computed."""
         monitor = self.monitor
         values: list[NDArray[Any] | Labels] = [
-            *monitor[:4],
+            *monitor.arrays()[:4],
             self.alarm.view(np.uint8),
             Labels(monitor.suspect, self.model.sensors),
         ]
@@ -61,7 +66,9 @@ def join(parts: Sequence[Scores], stopped: Bools) -> Scores:
     """Consecutive blocks of one model's scores as one."""
     if len(parts) == 1:
         return parts[0]._replace(stopped=stopped)
-    monitor = Statistics(*map(np.concatenate, zip(*(p.monitor for p in parts), strict=True)))
+    monitor = Statistics(
+        *map(np.concatenate, zip(*(p.monitor.arrays() for p in parts), strict=True))
+    )
     predictions = tuple(
         Predictions(*map(np.concatenate, zip(*target, strict=True)))
         for target in zip(*(part.predictions for part in parts), strict=True)

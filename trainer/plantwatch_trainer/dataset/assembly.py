@@ -118,18 +118,23 @@ class _Collector:
 
 def _sensor_names(tables: Sequence[Table], selection: Selection) -> list[str]:
     columns = list(dict.fromkeys(name for table in tables for name in table.names))
-    for option, names in (("--target", selection.targets), ("--ignore", selection.ignore)):
-        for name in names:
-            if name not in columns:
-                near = difflib.get_close_matches(name, columns, n=1)
-                hint = f"did you mean {near[0]!r}?" if near else f"there are {listed(columns)}"
-                raise UserError(f"{option} {name!r} is not a numeric column of the data; {hint}")
+    others = [name for table in tables for name in table.columns]
+    _check_known("--target", selection.targets, columns, "a numeric column")
+    _check_known("--ignore", selection.ignore, list(dict.fromkeys(columns + others)), "a column")
     if clash := [name for name, n in Counter(output_names(selection.targets)).items() if n > 1]:
         raise UserError(f"the scores would have two columns named {clash[0]!r}; rename the target")
     sensors = [name for name in columns if name not in selection.targets + selection.ignore]
     if not sensors:
         raise UserError("no sensor column is left once targets and ignored columns are set aside")
     return sensors
+
+
+def _check_known(option: str, names: Sequence[str], known: list[str], what: str) -> None:
+    for name in names:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean {near[0]!r}?" if near else f"there are {listed(known)}"
+            raise UserError(f"{option} {name!r} is not {what} of the data; {hint}")
 
 
 def _within(times: Floats, periods: Sequence[Period]) -> Bools:

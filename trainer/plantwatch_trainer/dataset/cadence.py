@@ -48,7 +48,7 @@ def _intervals(table: Table, names: Sequence[str]) -> dict[str, Floats]:
         times, done = all_times[done : done + len(chunk)], done + len(chunk)
         finite = np.isfinite(chunk)
         usable |= finite.any(axis=0)
-        regular = finite.all(axis=0) & (len(times) > 1)
+        regular = np.logical_and(finite.all(axis=0), len(times) > 1)
         every_row = _thinned(np.diff(times))
         for column, kept in enumerate(steps):
             heard = times if regular[column] else times[~np.isnan(chunk[:, column])]
@@ -58,7 +58,7 @@ def _intervals(table: Table, names: Sequence[str]) -> dict[str, Floats]:
                 last[column] = heard[-1]
     joined = {
         names[column]: np.concatenate([*steps[column], all_times[-1:] - last[column]])
-        for column in usable.nonzero()[0]
+        for column in usable.nonzero()[0].tolist()
     }
     return {name: found[found > 0] for name, found in joined.items()}
 
@@ -75,7 +75,7 @@ def _period(intervals: Sequence[Floats]) -> float | None:
     if not usual:
         return None
     period = usual[(len(usual) - 1) // 4]
-    return min(round(period) or period, float(f"{period:.3g}"), key=lambda p: abs(p - period))
+    return float(round(period)) if period >= 100 else float(f"{period:.3g}")
 
 
 def _usual(steps: Floats) -> float:

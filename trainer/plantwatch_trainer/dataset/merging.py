@@ -1,11 +1,12 @@
 """Exports that hold different tags of the same period, such as one file a tag, as one table."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from plantwatch_agent.core.readings import ABSENT
-from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.arrays import Floats, Ints
 from plantwatch_trainer.tables.table import Table
 
 
@@ -19,7 +20,7 @@ def side_by_side(tables: Sequence[Table]) -> list[Table]:
         return [table for _, table in sorted(timed, key=lambda pair: pair[0][0])]
 
     times = np.unique(np.concatenate([own for own, _ in timed]))
-    columns = {}
+    columns: dict[str, tuple[Ints, Floats]] = {}
     for own, table in timed:
         rows, values = np.searchsorted(times, own), np.concatenate(list(table.chunks(table.names)))
         columns |= {name: (rows, values[:, i]) for i, name in enumerate(table.names)}
@@ -34,4 +35,4 @@ def side_by_side(tables: Sequence[Table]) -> list[Table]:
                     block[rows[part] - start, position] = values[part]
             yield block
 
-    return [Table(tuple(names), times, (), len(times), blocks)]
+    return [replace(tables[0], names=tuple(names), times=times, rows=len(times), blocks=blocks)]

@@ -1,0 +1,104 @@
+"""From tables to the rows that a model is fitted on."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from plantwatch_agent.errors import UserError
+from plantwatch_trainer.dataset import spool
+from plantwatch_trainer.dataset.assembly import Selection, assemble
+from plantwatch_trainer.tables.read import table_from_frame
+from tests.support.plants import START
+
+NAN = np.nan
+
+
+def table(times, **columns):
+    times = None if times is None else START + np.asarray(times, float)
+    frame = pl.DataFrame({name: np.asarray(v, float) for name, v in columns.items()})
+    return table_from_frame(frame.fill_nan(None), times=times, wanted=columns)
+
+
+def noise(count, seed=0):
+    return np.random.default_rng(seed).standard_normal(count)
+
+
+def test_files_follow_in_time_order_and_no_lag_crosses_from_one_to_the_next():
+    late, early = (table(range(t, t + 600, 60), a=noise(10), b=noise(10)) for t in (600, 0))
+    history = assemble([late, early], Selection()).history
+    assert history.period == 60
+    assert (np.diff(history.times) == 60).all()
+    assert history.starts.nonzero()[0].tolist() == [0, 10]
+
+
+def test_one_file_a_tag_reads_as_one_table():
+    a, b = noise(20), noise(20, 1)
+    history = assemble(
+        [table(range(20), a=a), table(np.arange(20) + 0.2, b=b)], Selection()
+    ).history
+    assert history.period == 1
+    np.testing.assert_equal(history.values[:], np.column_stack([a, b]))
+
+
+def test_a_slow_tag_is_held_and_a_chance_blank_is_not():
+    slow, patchy = noise(100), noise(100, 1)
+    slow[np.arange(100) % 5 != 0], patchy[[7, 50]] = NAN, NAN
+    dataset = assemble([table(range(100), a=noise(100), slow=slow, patchy=patchy)], Selection())
+    values = dataset.history.values[:]
+    np.testing.assert_equal(values[:, 1], slow[::5].repeat(5))
+    np.testing.assert_equal(values[:, 2], patchy)
+    assert "slow" in dataset.notes[-1]
+
+
+def test_jittered_times_give_a_round_period():
+    times = 10 * np.arange(500) + np.random.default_rng(0).uniform(-0.5, 0.5, 500)
+    history = assemble([table(times, a=noise(500))], Selection()).history
+    assert history.period == pytest.approx(10, abs=0.1)
+    assert len(history) == 500
+
+
+def test_excluded_and_fault_periods_are_set_aside_and_break_the_lags():
+    selection = Selection(exclude=((3, 4),), faults=((8, 9),))
+    dataset = assemble([table(None, a=np.arange(1.0, 11))], selection)
+    assert dataset.history.values[:][:, 0].tolist() == [1, 2, 5, 6, 7, 10]
+    assert dataset.history.starts.nonzero()[0].tolist() == [0, 2, 5]
+    assert dataset.faults.values[:][:, 0].tolist() == [8, 9]
+
+
+def test_a_lab_file_is_matched_by_sample_time():
+    history, lab = table(range(0, 600, 60), a=noise(10)), table([65, 235, 9000], y=[1, 2, 3])
+    dataset = assemble([lab, history], Selection(targets=("y",)))
+    assert dataset.history.names == ("a",)
+    np.testing.assert_equal(dataset.targets["y"], [NAN, 1, NAN, NAN, 2, *[NAN] * 5])
+
+
+def test_a_lab_value_repeated_by_the_historian_counts_once():
+    results = noise(30)
+    history = table(range(300), a=noise(300), y=results.repeat(10))
+    found = assemble([history], Selection(targets=("y",))).targets["y"]
+    np.testing.assert_equal(found[::10], results)
+    assert np.isfinite(found).sum() == 30
+
+
+def test_rows_on_disk_read_back_as_in_memory(monkeypatch):
+    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 100)
+    rows, values = spool.Spool(4), noise(400).reshape(100, 4)
+    rows.append(values[:30])
+    np.testing.assert_equal(rows[10:20], values[10:20])
+    rows.append(values[30:])
+    np.testing.assert_equal(rows[25:999], values[25:])
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        (Selection(targets=("presure",)), "did you mean 'pressure'"),
+        (Selection(ignore=("zz",)), "--ignore 'zz'"),
+        (Selection(targets=("index",)), "two columns named 'index'"),
+        (Selection(ignore=("pressure", "index")), "no sensor column is left"),
+        (Selection(exclude=((50, 60),)), "no row lies in"),
+    ],
+)
+def test_a_wrong_selection_names_its_cause(selection, message):
+    with pytest.raises(UserError, match=message):
+        assemble([table(None, pressure=noise(9), index=noise(9))], selection)
