@@ -241,3 +241,9 @@ def test_names_that_could_be_values_are_names_above_plain_numbers(read, head):
 def test_a_long_list_of_settings_is_not_the_table(read):
     settings = [f"Tag{n},Flow {n},m3/h,0,100" for n in range(60)]
     assert read([*settings, *timed("a,b", *["1,2"] * 20)]).values.shape == (20, 2)
+
+
+def test_a_label_or_a_tag_is_not_a_footer(read):
+    assert read(["mode,a,b", "max,1,2", "min,3,4", "max,5,6", "min,7,8"])["a"] == [1, 3, 5, 7]
+    table = read(["tag,value,timestamp", "flow,1,1710403200", "total,2,1710403200"])
+    assert table.names == ("flow", "total")

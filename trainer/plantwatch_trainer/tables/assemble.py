@@ -194,15 +194,16 @@ class _Reading:
 
     def describe(self, names: Sequence[str], times: Floats | None) -> Iterator[str]:
         if times is None:
-            yield f"Time: none; the {self.scan.rows:,} rows are taken in order."
+            yield f"Time: none; {counted(self.scan.rows, 'row')}, taken in order."
         else:
             clocks = self.roles.clocks
             columns = listed([name for clock in clocks for name in clock.columns])
             form = f" as {clocks[0].serial.name}" if clocks[0].serial else ""
             zoneless = any(stamps["offset"].has_nulls() for stamps in self.scan.stamps)
             zone = f", taken to be in {self.options.timezone or 'UTC'}" if zoneless else ""
+            rows = counted(len(times), "row")
             first, last = (instants.shown(round(time) * 10**6) for time in times[[0, -1]])
-            yield f"Time: {columns}{form}{zone}; {len(times):,} rows from {first} to {last} UTC."
+            yield f"Time: {columns}{form}{zone}; {rows} from {first} to {last} UTC."
         yield f"Sensors ({len(names):,}): {listed(names)}."
         if self.roles.flags:
             yield f"Quality: {listed([flag.column for flag in self.roles.flags])}."

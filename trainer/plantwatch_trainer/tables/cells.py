@@ -61,5 +61,5 @@ def is_whole(cells: Sequence[str]) -> bool:
 
 def numbers_in(cells: Iterable[str]) -> list[float]:
     """The cells that are plain numbers, with either decimal mark."""
-    plain = r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d{1,2})?"
+    plain = r"[+-]?\d{1,40}(?:[.,]\d*)?(?:[eE][+-]?\d{1,2})?"
     return [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(plain, cell)]

@@ -163,12 +163,8 @@ def _numeric_clock(place: int, numbers: Sequence[float]) -> pl.Expr:
     """A time of day as a fraction of it, or as hhmm or hhmmss."""
     if max(numbers) <= 1 and not all(number.is_integer() for number in numbers):
         days = _part(place).str.replace(",", ".").cast(pl.Float64, strict=False)
-        return (
-            ((days * 86400).round() * 1e9)
-            .cast(pl.Int64)
-            .cast(pl.Time, strict=False)
-            .cast(pl.String)
-        )
+        nanos = pl.when(days.is_between(0, 1)).then(days * 86400).round().cast(pl.Int64) * 10**9
+        return nanos.cast(pl.Time, strict=False).cast(pl.String)
     if max(numbers) <= 24:
         return _whole(place, 2) + ":00"
     digits = 6 if max(numbers) > 2400 else 4
@@ -180,7 +176,8 @@ def _with_clock(date: Clock, columns: tuple[str, ...], clock: pl.Expr) -> Clock:
     if date.serial:
         number = day.str.replace(",", ".").cast(pl.Float64, strict=False)
         millis = (number * date.serial.unit + date.serial.origin) * 1000
-        day = millis.round().cast(pl.Int64).cast(pl.Datetime("ms")).cast(pl.String)
+        day = pl.when(millis.is_between(0, 7e12)).then(millis)
+        day = day.round().cast(pl.Int64).cast(pl.Datetime("ms")).cast(pl.String)
     day = day.str.replace(r"[T ]+(?:0?0:00|12:00(?::00)? AM).*$", "").fill_null("")
     return Clock(date.columns + columns, pl.concat_str(day, clock, separator=" "))
 

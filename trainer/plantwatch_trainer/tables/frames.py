@@ -16,7 +16,7 @@ from plantwatch_trainer.tables.source import (
     settle_names,
 )
 
-BATCH_CELLS = 6 << 20
+BATCH_CELLS = 1 << 20
 KEEP_BYTES = 64 << 20
 
 
@@ -37,10 +37,12 @@ def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
 
     def batches(chosen: Sequence[str], labels: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         selected = scan.select(columns[name].alias(name) for name in chosen)
-        step = min(1 << 19, max(1, BATCH_CELLS // len(chosen)))
+        # Slices, unlike polars' own batches, stay small however large the file's row groups are.
+        part = max(1, BATCH_CELLS // max(8, len(chosen)))
+        step = 4 * part
         for start in range(0, rows, step):
             try:
-                yield selected.slice(start, step).collect()
+                yield from selected.slice(start, step).collect().iter_slices(part)
             except (pl.exceptions.ComputeError, OSError) as error:
                 raise UserError(
                     f"the Parquet file is damaged after row {start:,} ({error}); copy it again"

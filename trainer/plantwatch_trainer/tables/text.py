@@ -12,7 +12,7 @@ import polars as pl
 from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import words
 from plantwatch_trainer.tables.cells import Kind, column_kind, is_value, kind_of
-from plantwatch_trainer.tables.header import find_header
+from plantwatch_trainer.tables.header import Header, find_header
 from plantwatch_trainer.tables.lines import SPACES, find_separator, first_lines, read_line, split
 from plantwatch_trainer.tables.numbers import has_decimal_commas
 from plantwatch_trainer.tables.options import ReadOptions
@@ -43,18 +43,10 @@ def text_source(
     if header.row is not None and written[0].startswith("# "):  # as NumPy writes a header
         written = [written[0][2:], *written[1:]]
     names = settle_names(written, wanted)
-    if header.row is None:
-        notes.append("No header: the columns are named by their place.")
-    elif header.start > 1:
-        line = numbered[header.row][0]
-        notes.append(
-            f"Names are from line {line}; data starts on line {numbered[header.start][0]}."
-        )
-    if repeated := [name for name, count in Counter(written).items() if name and count > 1]:
-        notes.append(f"Repeated names are numbered: {listed(repeated)}.")
-    body = [row for row in rows[header.start :] if any(row) and row != rows[header.row or 0]]
+    notes += _describe(header, [line for line, _ in numbered])
+    heading = [] if header.row is None else rows[header.row]
+    body = [row for row in rows[header.start :] if any(row) and row != heading] or [[]]
     body = body[: max(10, SAMPLE_CELLS // len(names))]
-    body = body if header.row is not None else [rows[header.start], *body]
     columns = zip(*(row + [""] * (len(names) - len(row)) for row in body), strict=False)
     samples = dict[str, Sequence[str]](zip(names, columns, strict=False))
     kinds = {name: column_kind(cells) for name, cells in samples.items()}
@@ -63,13 +55,28 @@ def text_source(
         separator,
         first_line=numbered[header.start][0],
         names=names,
-        written=[] if header.row is None else rows[header.row],
+        written=heading,
         texts={name for name, kind in kinds.items() if kind in (Kind.TEXT, Kind.TIME)},
-        timed=Kind.TIME in kinds.values(),
+        timed=Kind.TIME in kinds.values()
+        or any(words.TIME.fullmatch(words.plain(name)) for name in names[:20]),
         comma=has_decimal_commas(itertools.chain(*body), options),
         notes=notes,
     )
     return Source(samples, parser.batches, KEEP_BYTES, notes, separator)
+
+
+def _describe(header: Header, lines: Sequence[int]) -> Iterator[str]:
+    if header.row is None:
+        yield "No header: the columns are named by their place."
+    elif header.start > 1:
+        yield f"Names are from line {lines[header.row]}; data starts on line {lines[header.start]}."
+    if repeated := [name for name, count in Counter(header.names).items() if name and count > 1]:
+        yield f"Repeated names are numbered: {listed(repeated)}."
+
+
+def _rare(lines: int) -> int:
+    """How many lines of so many may be damaged, rather than be the file's habit."""
+    return max(1, lines // 50)
 
 
 @dataclass
@@ -134,8 +141,8 @@ class _Parser:
         if frame is None:
             frame = self._read(block, lines, self.names)
         if frame is not None and frame[self.names[-1]].has_nulls():
-            short = len(self.names) - 1
-            if any(line.count(separator) < short for line in block.split(b"\n") if line.strip()):
+            counts = [line.count(separator) for line in block.split(b"\n") if line.strip()]
+            if 0 < sum(count < len(self.names) - 1 for count in counts) <= _rare(len(counts)):
                 return None
         return frame
 
@@ -148,6 +155,7 @@ class _Parser:
                 has_header=False,
                 separator=self.separator,
                 schema=schema,
+                missing_columns="insert",
                 decimal_comma=self.comma and self.separator != ",",
             )
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # on a lone quote
@@ -164,7 +172,7 @@ class _Parser:
         rows = {n: row for n, row in split(text.split("\n"), self.separator, first) if any(row)}
         long = [n for n, row in rows.items() if any(row[width:])]
         short = [n for n, row in rows.items() if len(row) < width]
-        rare = max(1, len(rows) // 50)
+        rare = _rare(len(rows))
         if len(long) > rare or 0 < len(long) == len(rows):
             raise UserError(
                 f"line {long[0]} has {len(rows[long[0]])} cells, but the header has {width}; "
@@ -190,7 +198,9 @@ class _Parser:
             return frame.filter(~blank) if first.has_nulls() else frame
         first = first.str.strip_chars().fill_null("")
         suspect = (first == "") | first.is_in(list(self.written))
-        if not self.timed:
+        if not self.timed and first.name in self.texts:
+            suspect |= first.is_unique()  # a word that heads many rows is a label, even "max"
+        elif not self.timed:
             suspect |= first.cast(pl.Float64, strict=False).is_null()
         elif len(self.written) > 1 and (second := frame[self.names[1]]).dtype == pl.String:
             suspect |= second.is_in(list(self.written)).fill_null(False)
