@@ -7,9 +7,9 @@ from plantwatch_agent.core.alarms import Cause, Panel
 from plantwatch_agent.core.delay import Delay
 from plantwatch_agent.core.silence import Silence
 from plantwatch_agent.errors import UserError
-from plantwatch_agent.model.manifest import Delays
+from plantwatch_agent.model.manifest import Delays, Step
 
-DELAYS = Delays(on_rows=5, off_rows=3, deadband=0.2, urgent_rows=2, urgent_index=10)
+DELAYS = Delays(on_rows=5, off_rows=3, deadband=0.2, sooner=(Step(2, 10), Step(4, 3)))
 HOT = Cause("Too hot.", ("temp",))
 
 
@@ -23,6 +23,7 @@ def test_short_runs_raise_nothing_and_a_long_one_raises_after_the_on_delay():
 
 def test_a_clear_fault_does_not_wait_for_the_on_delay():
     assert flips([50, 0.5, 50, 50]) == [3]
+    assert flips([5, 50, 5, 5, 5]) == [3]
 
 
 def test_the_alarm_stands_inside_the_deadband():

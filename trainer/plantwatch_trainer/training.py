@@ -11,7 +11,7 @@ from plantwatch_agent.core.times import iso
 from plantwatch_agent.model.estimate import estimate_missing
 from plantwatch_agent.model.manifest import DataFile, Model, Origin, Validation
 from plantwatch_trainer.dataset.assembly import Dataset
-from plantwatch_trainer.delays import choose_delays
+from plantwatch_trainer.delays import choose_delays, plant_memory
 from plantwatch_trainer.history import History, Progress
 from plantwatch_trainer.monitor.fit import MonitorFit, fit_monitor
 from plantwatch_trainer.monitor.settings import MonitorSettings
@@ -50,7 +50,9 @@ def train(
             fit_soft_sensor(history, target, values, settings.soft, progress, fill)
             for target, values in dataset.targets.items()
         )
-    delays, rows_between = choose_delays(monitor.held_out_index, history.period)
+    delays, rows_between = choose_delays(
+        monitor.held_out_index, history.period, plant_memory(history)
+    )
     model = Model(
         version=1,
         sensors=history.names,

@@ -15,37 +15,43 @@ WARM_UP_ROWS = 20
 
 class Delay:
     def __init__(self, delays: Delays, active: bool = False) -> None:
-        self.delays = delays
+        self._delays = delays
         self.reset()
         if active:
             self.active, self._below = True, -WARM_UP_ROWS
 
     def reset(self) -> None:
         self.active = False
-        self._above = self._urgent = self._below = 0
+        self._above = self._below = 0
+        self._far_above: list[int] = []  # for each of the `sooner` steps, while `_above` runs
 
     def changes(self, index: Floats) -> Iterator[int]:
         """The rows at which `active` flips. An unknown index counts toward neither side."""
         values = index.tolist()
         if not self.active and max(values) <= 1 and values[-1] <= 1:
-            self._above = self._urgent = 0
+            self._above = 0
             return
-        delays = self.delays
         for row, value in enumerate(values):
             if value > 1:
-                self._above += 1
-                self._urgent = self._urgent + 1 if value > delays.urgent_index else 0
                 self._below = min(self._below + 1, 0)
-                flips = not self.active and (
-                    self._above >= delays.on_rows or self._urgent >= delays.urgent_rows
-                )
+                flips = not self.active and self._raises(value)
             elif value <= 1:
-                self._above = self._urgent = 0
-                self._below += 1
-                settled = self._below >= delays.off_rows
-                flips = self.active and settled and value <= 1 - delays.deadband
+                self._above, self._below = 0, self._below + 1
+                flips = self.active and self._clears(value)
             else:
                 continue
             if flips:
                 self.active = not self.active
                 yield row
+
+    def _raises(self, value: float) -> bool:
+        steps = self._delays.sooner
+        runs = self._far_above if self._above else [0] * len(steps)
+        self._far_above = [(n + 1) * (value > s.index) for n, s in zip(runs, steps, strict=True)]
+        self._above += 1
+        return self._above >= self._delays.on_rows or any(
+            run >= step.rows for run, step in zip(self._far_above, steps, strict=True)
+        )
+
+    def _clears(self, value: float) -> bool:
+        return self._below >= self._delays.off_rows and value <= 1 - self._delays.deadband

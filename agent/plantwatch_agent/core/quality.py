@@ -19,8 +19,9 @@ class SpecCheck:
     ) -> None:
         self.target = target
         self._low, self._high = spec
-        # The index is 1 at the limit, and urgent once the whole interval is past it.
-        self.delay = Delay(replace(delays, deadband=DEADBAND, urgent_index=2.0), active)
+        # The index is 1 at the limit, and 2 once the whole interval is past it.
+        sooner = tuple(replace(step, index=2.0) for step in delays.sooner[:1])
+        self.delay = Delay(replace(delays, deadband=DEADBAND, sooner=sooner), active)
 
     def update(self, predictions: Predictions) -> Iterator[tuple[int, Cause | None]]:
         """The rows at which the cause comes or goes."""

@@ -54,11 +54,13 @@ def _alarm(model: Model) -> list[str]:
     else:
         expect = f"one false alarm in {between:,.0f} rows"
     raised = f"Raised after {rows(delays.on_rows)} in a row over the limit"
-    if delays.urgent_rows < delays.on_rows:
-        raised += f", or {rows(delays.urgent_rows)} over {delays.urgent_index:g} times the limit"
+    if delays.sooner:
+        first = delays.sooner[0]
+        raised += f"; sooner the further over, down to {rows(first.rows)} at index {first.index:g}"
     return [
         f"{raised}.",
         f"Cleared after {rows(delays.off_rows)} under it, at an index below "
         f"{1 - delays.deadband:.2g}.",
         f"While the plant runs as it did in this data, expect about {expect}.",
+        "Healthy conditions that this data lacks, such as another season, will alarm too.",
     ]

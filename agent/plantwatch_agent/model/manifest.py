@@ -10,14 +10,21 @@ from plantwatch_agent.model.soft_summary import SoftSummary
 
 
 @dataclass(frozen=True)
+class Step:
+    """This many consecutive rows above this index raise the alarm."""
+
+    rows: int
+    index: float
+
+
+@dataclass(frozen=True)
 class Delays:
     """When exceedances become an alarm, in consecutive rows."""
 
     on_rows: int
     off_rows: int
     deadband: float  # the alarm clears only below an index of 1 - deadband
-    urgent_rows: int  # this many rows above `urgent_index` raise it without the on-delay
-    urgent_index: float
+    sooner: tuple[Step, ...]  # for an index far over the limit, shortest first
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _delays(asset: Asset, delays: Delays, period: float | None) -> Delays:
     own = asset.alarms
     if own.on_delay is not None:  # a delay that the user chose holds for large faults too
         rows = max(1, _rows("alarms.on_delay", own.on_delay, period))
-        delays = replace(delays, on_rows=rows, urgent_rows=rows)
+        delays = replace(delays, on_rows=rows, sooner=())
     if own.off_delay is not None:
         delays = replace(delays, off_rows=max(1, _rows("alarms.off_delay", own.off_delay, period)))
     return delays if own.deadband is None else replace(delays, deadband=own.deadband)
