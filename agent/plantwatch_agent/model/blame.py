@@ -1,71 +1,102 @@
 """Blame by reconstruction: how much of a statistic would go if one sensor were put right."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from plantwatch_agent.model.arrays import Floats, Floats32
-from plantwatch_agent.model.estimate import fill_hole, plan_hole
-from plantwatch_agent.model.monitor import Monitor, assess
+from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.model.dynamics import MEMORY, SMOOTHING, Motion, prediction_errors
+from plantwatch_agent.model.estimate import Holes, downhill
+from plantwatch_agent.model.monitor import Assessment, Monitor, assess
 
-SHORTLIST = 8  # sensors tried against the kernel for each row
+SHORTLIST = 6  # sensors tried against the kernel for each row
+TINY = 1e-12
+_BACK = np.arange(MEMORY)
+_FADING = (1 - SMOOTHING) ** _BACK
 
 
-class Blame:
-    """Each method gives (rows, sensors): larger is more to blame, comparable within a row."""
+class Working(NamedTuple):
+    """Everything computed on the way to a block's scores."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
+    seen: Assessment
+    missing: Bools | None  # (rows, sensors)
+    static: Floats  # (rows,) the index by T² and SPE alone
+    motion: Motion
+    index: Floats
+
+
+class Verdict(NamedTuple):
+    blame: Floats  # (rows, sensors) comparable within a row; -1 for a missing sensor
+    dynamic: Bools  # (rows,) only `dynamic` speaks: when T² or SPE exceeds too, that is the cause
+    pattern: Bools  # (rows,) the sensors agree with each other, and have gone too far together
+
+
+class Judge:
+    def __init__(self, monitor: Monitor, holes: Holes) -> None:
+        self._monitor, self._holes = monitor, holes
         ellipsoid = monitor.ellipsoid
         stiffness = ellipsoid.axes**2 @ (ellipsoid.precisions - ellipsoid.rest) + ellipsoid.rest
         self._play: Floats = 1 / stiffness
 
-    def linear(self, deviations: Floats) -> Floats:
+    def __call__(self, work: Working, rows: Ints) -> Verdict:
+        seen, static = work.seen, work.static[rows]
+        deviations = seen.deviations[rows]
+        blame = self._linear(deviations)
+        dynamic = (static <= 1) & (work.index[rows] > static)
+        leading = seen.linear[rows, 0] / self._monitor.limits.t2
+        pattern = (static > 1) & (leading >= static)
+        if np.count_nonzero(pattern):
+            blame[pattern] = deviations[pattern] ** 2
+        if self._monitor.curved and np.count_nonzero(bent := ~(dynamic | pattern)):
+            blame[bent] = self._curved(seen.standard[rows[bent]], static[bent], blame[bent])
+        if np.count_nonzero(dynamic):
+            blame[dynamic] = self._recent(work.motion, rows[dynamic])
+        if work.missing is not None:
+            blame[work.missing[rows]] = -1
+        return Verdict(blame, dynamic, pattern)
+
+    def _linear(self, deviations: Floats) -> Floats:
         """(Σ⁻¹x)ᵢ² / (Σ⁻¹)ᵢᵢ: the drop in Mahalanobis distance when sensor i is corrected."""
         pull = self._monitor.ellipsoid.pull(deviations)
         drops: Floats = pull * pull * self._play
         return drops
 
-    def dynamic(self, errors: Floats32) -> Floats:
-        """The same for whitened prediction errors (rows, rank)."""
-        effects = self._monitor.ellipsoid.axes @ self._monitor.dynamics.filters[0]
-        drops: Floats = (errors @ effects.T) ** 2 / (np.vecdot(effects, effects) + 1e-12)
-        return drops
-
-    def curved(self, standard: Floats, deviations: Floats) -> Floats:
-        """The drop in T² and SPE, over their limits, when a sensor is estimated as if missing."""
+    def _recent(self, motion: Motion, rows: Ints) -> Floats:
+        """The same for errors and for levels, over the rows that `dynamic` still remembers."""
         monitor = self._monitor
-        before = self._size(standard)
-        drops = np.zeros_like(standard)
-        tried = self._shortlist(standard, deviations)
-        for sensor in np.unique(tried):
-            rows = np.flatnonzero((tried == sensor).any(axis=1))
-            hole = plan_hole(monitor, np.arange(standard.shape[1]) == sensor)
-            after = self._size(fill_hole(monitor, hole, standard[rows]))
-            # In ratios, since one correction that leaves a healthy row beats any that does not.
-            drops[rows, sensor] = np.maximum(before[rows] / after - 1, 0)
-        # Where no one sensor helps, the linear ranking decides.
-        linear = self.linear(deviations)
-        return drops + 1e-3 * linear / (linear.max(axis=1, keepdims=True) + 1e-12)
-
-    def _size(self, standard: Floats) -> Floats:
-        limits = self._monitor.limits
-        ratios = assess(self._monitor, standard).statistics / (limits.t2, limits.spe)
-        size: Floats = np.maximum(ratios.max(axis=1), 0.1)
-        return size
-
-    def _shortlist(self, standard: Floats, deviations: Floats) -> Floats:
-        """(rows, at most SHORTLIST) sensors: the linear suspects, and those the kernel pulls at."""
-        if standard.shape[1] <= SHORTLIST:
-            return np.broadcast_to(np.arange(standard.shape[1]), standard.shape)
-        kpca = self._monitor.kpca
-        inputs = kpca.inputs(standard)
-        similar = kpca.kernel.against(inputs, kpca.landmarks)
-        scores = similar @ kpca.weights + kpca.offsets
-        scores[:, -1] = -0.5
-        votes = similar * (scores @ kpca.weights.T)
-        landmarks = kpca.landmarks[:-2].T * (kpca.kernel.width / 2)
-        slope = (votes @ landmarks - votes.sum(axis=1, keepdims=True) * inputs) @ kpca.metric.T
-        pulled = slope**2 / (np.vecdot(kpca.metric, kpca.metric) + 1e-12)
-        half = SHORTLIST // 2
-        return np.hstack(
-            [np.argsort(-of, axis=1)[:, :half] for of in (pulled, self.linear(deviations))]
+        axes, filters, lags = monitor.ellipsoid.axes, monitor.dynamics.filters, monitor.lags
+        along = motion.along[rows[0] + 1 : rows[-1] + 1 + MEMORY + lags]
+        effects = axes @ filters[0]
+        sudden = (prediction_errors(filters, along) @ effects.T) ** 2
+        blame = np.maximum(
+            sudden / (np.vecdot(effects, effects) + TINY), self._linear(along[lags:] @ axes.T)
         )
+        blame *= np.minimum(1, monitor.dynamics.ceiling / (blame.max(axis=1, keepdims=True) + TINY))
+        weights = _FADING[None]
+        if motion.ages is not None:
+            weights = weights * (motion.ages[rows, None] - _BACK >= lags)
+        total: Floats = (weights[:, None] @ blame[(rows - rows[0] + MEMORY - 1)[:, None] - _BACK])[
+            :, 0
+        ]
+        return total
+
+    def _curved(self, standard: Floats, before: Floats, linear: Floats) -> Floats:
+        """By how many times T² and SPE fall when a sensor is estimated as if it were missing."""
+        monitor, (count, sensors) = self._monitor, standard.shape
+        tried = np.ones((count, sensors), bool)
+        if sensors > SHORTLIST:
+            metric = monitor.kpca.metric
+            pulled = (downhill(monitor.kpca, standard) @ metric.T) ** 2 / (
+                np.vecdot(metric, metric) + TINY
+            )
+            best = [np.argsort(-of, axis=1)[:, : SHORTLIST // 2] for of in (pulled, linear)]
+            tried[:] = False
+            np.put_along_axis(tried, np.hstack(best), True, axis=1)
+        # Where no one sensor helps, the linear ranking decides.
+        drops: Floats = 1e-3 * linear / (linear.max(axis=1, keepdims=True) + TINY)
+        for sensor in np.flatnonzero(tried.any(axis=0)):
+            rows = tried[:, sensor]
+            corrected = self._holes.filled(standard[rows], (np.arange(sensors) == sensor).tobytes())
+            after = monitor.static_index(assess(monitor, corrected).statistics)
+            drops[rows, sensor] += np.maximum(before[rows] / np.maximum(after, 0.1) - 1, 0)
+        return drops

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
-from plantwatch_agent.model.monitor import Monitor, standardise
+from plantwatch_agent.model.monitor import KernelPca, Monitor, standardise
 
 DESCENTS = 4  # steps down the kernel's SPE, from the nearest landmark
 BLOCK = 1024  # rows compared with the landmarks at once
+REMEMBERED_HOLES = 12
 
 
 @dataclass(frozen=True)
@@ -22,72 +24,92 @@ class Hole:
     reach: Floats | None  # (inputs, missing) from a move of the kernel's inputs to the sensors'
 
 
-def plan_hole(monitor: Monitor, missing: Bools) -> Hole:
-    """`missing` is (sensors,)."""
-    columns = np.flatnonzero(missing)
-    selector = np.zeros((len(columns), len(missing)))
-    selector[np.arange(len(columns)), columns] = 1
-    precision = monitor.ellipsoid.pull(selector)
-    uncertainty = np.linalg.inv(precision[:, columns])
-    reach = np.linalg.pinv(monitor.kpca.metric[columns].astype(float)) if monitor.curved else None
-    return Hole(columns, selector.T - precision.T @ uncertainty, uncertainty, reach)
-
-
-def patterns(missing: Bools) -> Iterator[tuple[Bools, Ints]]:
+def patterns(missing: Bools) -> Iterator[tuple[bytes, Ints | slice]]:
     """Each different row of `missing` (rows, sensors) that has a hole, and where it occurs."""
+    if len(missing) == 1 or (missing == missing[0]).all():
+        if np.count_nonzero(missing[0]):
+            yield missing[0].tobytes(), slice(None)
+        return
     rows = np.flatnonzero(missing.any(axis=1))
-    if not len(rows):
-        return
-    if (missing[rows] == missing[rows[0]]).all():
-        yield missing[rows[0]], rows
-        return
     packed = np.packbits(missing[rows], axis=1)
     order = np.lexsort(packed.T)
     changes = (packed[order[1:]] != packed[order[:-1]]).any(axis=1)
     for group in np.split(rows[order], np.flatnonzero(changes) + 1):
-        yield missing[group[0]], group
+        yield missing[group[0]].tobytes(), group
 
 
-def fill_hole(monitor: Monitor, hole: Hole, standard: Floats) -> Floats:
-    """A copy of standardised rows (rows, sensors) with the hole's columns estimated."""
-    filled = standard.copy()
-    filled[:, hole.columns] = 0
-    if hole.reach is not None:
-        for start in range(0, len(filled), BLOCK):
-            _descend(monitor, hole.columns, hole.reach, filled[start : start + BLOCK])
-        return filled
-    filled[:, hole.columns] = filled @ hole.regression
-    if modes := monitor.modes:
-        # Each mode moves the estimate by a fixed amount. Take the mode that then fits best.
-        shifts = np.zeros_like(modes.centres)
-        shifts[:, hole.columns] = modes.centres[:, hole.columns] - modes.centres @ hole.regression
-        fit = filled @ modes.pulls - modes.offsets + np.vecdot(shifts, modes.pulls.T) / 2
-        filled += shifts[fit.argmax(axis=1)]
-    return filled
+def downhill(kpca: KernelPca, standard: Floats) -> Floats:
+    """A step (rows, inputs) that lowers an RBF kernel's SPE.
 
-
-def _descend(monitor: Monitor, columns: Ints, reach: Floats, rows: Floats) -> None:
-    """Move `columns` of `rows`, in place, to where the RBF kernel's SPE is low.
-
-    A linear estimate would fall inside a curve. This starts from the landmark that best matches
-    the other sensors, and repeats the fixed-point step for a pre-image of Mika and others (1999).
+    It is the fixed-point step towards a pre-image (Mika and others 1999): to the mean of the
+    landmarks, each weighted by its part in the row's projection.
     """
-    kpca = monitor.kpca
-    metric = kpca.metric[columns]
-    landmarks = kpca.landmarks[:-2].T * (kpca.kernel.width / 2)
-    inputs = kpca.inputs(rows)
-    seen = landmarks - landmarks @ reach @ metric
-    nearest = (inputs @ seen.T - np.vecdot(seen, seen) / 2).argmax(axis=1)
-    rows[:, columns] = (landmarks[nearest] - inputs) @ reach
-    for _ in range(DESCENTS):
-        inputs = kpca.inputs(rows)
-        similar = kpca.kernel.against(inputs, kpca.landmarks)
-        scores = similar @ kpca.weights + kpca.offsets
-        scores[:, -1] = -0.5
-        votes = similar * (scores @ kpca.weights.T)
-        total = votes.sum(axis=1, keepdims=True)
-        # Far from every landmark the votes vanish, and the row stays where it is.
-        rows[:, columns] += (votes @ landmarks - total * inputs) / np.maximum(total, 0.1) @ reach
+    inputs = kpca.inputs(standard)
+    similar = kpca.kernel.against(inputs, kpca.landmarks)
+    scores = similar @ kpca.weights + kpca.offsets
+    scores[:, -1] = -0.5
+    votes = similar * (scores @ kpca.weights.T)
+    total = votes.sum(axis=1, keepdims=True)
+    # Far from every landmark the votes vanish, and the row stays where it is.
+    step: Floats = (votes @ _places(kpca) - total * inputs) / np.maximum(total, 0.1)
+    return step
+
+
+def _places(kpca: KernelPca) -> Floats:
+    """An RBF kernel's landmarks (landmarks, inputs), as they were before `prepare`."""
+    places: Floats = kpca.landmarks[:-2].T * np.float64(kpca.kernel.width / 2)
+    return places
+
+
+class Holes:
+    """Fills holes, remembering the plans for the latest few patterns."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self.plan = lru_cache(REMEMBERED_HOLES)(self._plan)
+
+    def fill(self, standard: Floats, missing: Bools) -> None:
+        """Estimate the `missing` cells of standardised rows (rows, sensors), in place."""
+        for pattern, rows in patterns(missing):
+            standard[rows] = self.filled(standard[rows], pattern)
+
+    def filled(self, standard: Floats, pattern: bytes) -> Floats:
+        """A copy of standardised rows, with the same sensors estimated in each."""
+        hole, filled = self.plan(pattern), standard.copy()
+        filled[:, hole.columns] = 0
+        filled[:, hole.columns] = filled @ hole.regression
+        if modes := self._monitor.modes:
+            # Each mode moves the estimate by a fixed amount. Take the mode that then fits best.
+            shifts = np.zeros_like(modes.centres)
+            shifts[:, hole.columns] = (
+                modes.centres[:, hole.columns] - modes.centres @ hole.regression
+            )
+            fit = filled @ modes.pulls - modes.offsets + np.vecdot(shifts, modes.pulls.T) / 2
+            filled += shifts[fit.argmax(axis=1)]
+        if hole.reach is not None:
+            for first in range(0, len(filled), BLOCK):
+                self._onto_curve(filled[first : first + BLOCK], hole.columns, hole.reach)
+        return filled
+
+    def _onto_curve(self, rows: Floats, columns: Ints, reach: Floats) -> None:
+        """A linear estimate falls inside a curve. Go to the best matching landmark, then downhill."""
+        kpca = self._monitor.kpca
+        places, inputs = _places(kpca), kpca.inputs(rows)
+        visible = places - places @ reach @ kpca.metric[columns]
+        nearest = (inputs @ visible.T - np.vecdot(visible, visible) / 2).argmax(axis=1)
+        rows[:, columns] += (places[nearest] - inputs) @ reach
+        for _ in range(DESCENTS):
+            rows[:, columns] += downhill(kpca, rows) @ reach
+
+    def _plan(self, pattern: bytes) -> Hole:
+        monitor, columns = self._monitor, np.flatnonzero(np.frombuffer(pattern, bool))
+        selector = np.zeros((len(columns), len(pattern)))
+        selector[np.arange(len(columns)), columns] = 1
+        precision = monitor.ellipsoid.pull(selector)
+        uncertainty = np.linalg.inv(precision[:, columns])
+        metric = monitor.kpca.metric[columns].astype(np.float64)
+        reach = np.linalg.pinv(metric) if monitor.curved and metric.any() else None
+        return Hole(columns, selector.T - precision.T @ uncertainty, uncertainty, reach)
 
 
 def estimate_missing(monitor: Monitor, values: Floats) -> Floats:
@@ -96,6 +118,5 @@ def estimate_missing(monitor: Monitor, values: Floats) -> Floats:
     if not missing.any():
         return values
     standard = standardise(monitor, values)
-    for pattern, rows in patterns(missing):
-        standard[rows] = fill_hole(monitor, plan_hole(monitor, pattern), standard[rows])
+    Holes(monitor).fill(standard, missing)
     return np.where(missing, standard * monitor.unit + monitor.mean, values)

@@ -38,7 +38,7 @@ class Ellipsoid:
     def pull(self, deviations: Array) -> Array:
         """Multiply (rows, sensors) by the inverse covariance."""
         along = (deviations @ self.axes) * (self.precisions - self.rest)
-        return along @ self.axes.mT + self.rest * deviations
+        return along @ self.axes.mT + self.rest * deviations if self.rest else along @ self.axes.mT
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ class Dynamics:
 
     filters: Floats32  # (lags + 1, rank, rank) from the row k steps back to the whitened error
     typical: float  # the squared length of a healthy error
-    ceiling: float  # the most that one row can count for
+    ceiling: float  # the most that one row counts for
+    jump: float  # far beyond any healthy error
     weights: Floats  # (modes,) evens out the modes
 
 
@@ -110,6 +111,10 @@ class Monitor:
     @property
     def lags(self) -> int:
         return len(self.dynamics.filters) - 1
+
+    def static_index(self, statistics: Floats) -> Floats:
+        """The larger of T² and SPE (rows, 2), as a multiple of its limit."""
+        return np.maximum(statistics[:, 0] / self.limits.t2, statistics[:, 1] / self.limits.spe)
 
 
 class Assessment(NamedTuple):

@@ -7,12 +7,12 @@ from plantwatch_agent.model.arrays import Floats32
 from plantwatch_trainer.monitor.linear import Part
 from plantwatch_trainer.monitor.sample import Sample, thin
 
-MOST_LAGS = 3
+MOST_LAGS = 2
 LEAST_ROWS = 25
 ROWS_PER_INPUT = 80  # more add nothing to a regression but time
 ENOUGH_ROWS = 8000
 # For each input. It is strong on purpose: a predictor that follows less also follows a fault less.
-PENALTY = 0.5
+PENALTY = 0.4
 WORTHWHILE = 0.02  # fall in the log of the error's variance, for each axis, that earns a lag
 
 

@@ -6,16 +6,18 @@ import numpy as np
 from scipy.special import chdtri
 
 from plantwatch_agent.model.arrays import Floats, Ints
-from plantwatch_agent.model.dynamics import smooth
+from plantwatch_agent.model.dynamics import SMOOTHING, smooth
 from plantwatch_trainer.monitor.building import KernelChoice
 from plantwatch_trainer.monitor.sample import Sample
 from plantwatch_trainer.monitor.settings import LimitMethod, MonitorSettings
 
 # The columns of every (rows, 5) array here.
 KERNEL, LINEAR, DYNAMIC = slice(0, 2), slice(2, 4), 4
-FLAT_SHARES = (0.04, 0.06, 0.1, 0.2, 0.6)
+FLAT_SHARES = (0.02, 0.03, 0.08, 0.12, 0.75)
 CURVED_SHARES = (0.05, 0.55, 0.1, 0.1, 0.2)
 CEILING = 6.0  # one row counts for at most this many times the margin from typical to the limit
+JUMP = 3.0  # times the largest healthy error
+DOUBT = 2.5  # a margin grows by this, over the number of independent rows behind it
 NEGLIGIBLE = 1e-6
 
 
@@ -25,22 +27,48 @@ class Calibration:
     limits: Floats  # (5,) for the weighted parts; infinite for a part that is not used
     typical: float  # of the weighted squared prediction error
     ceiling: float
+    jump: float
     index: Floats  # (rows,) held out
 
 
-def limit_of(values: Floats, rate: float, method: LimitMethod) -> float:
-    """The value that a share `rate` of healthy rows exceeds, judging by `values` (rows,)."""
-    mean, variance = values.mean(), values.var()
-    quantile = float(np.quantile(values, 1 - rate))
-    if method == "quantile" or variance <= 0:
-        return max(quantile, NEGLIGIBLE)
-    # g·χ²(h) with the same mean and variance (Box 1954).
-    fitted = float(variance / (2 * mean) * chdtri(2 * mean**2 / variance, rate))
-    if method == "chi2":
-        return max(fitted, NEGLIGIBLE)
-    # Few rows say little about a tail, and too low a limit is the worse mistake.
-    trust = len(values) * rate / (len(values) * rate + 10)
-    return max(quantile, trust * quantile + (1 - trust) * fitted, NEGLIGIBLE)
+@dataclass(frozen=True)
+class Tail:
+    """What held-out rows say about the high values of one statistic."""
+
+    ordered: Floats  # (rows,) ascending
+    mean: float
+    variance: float
+    independent: float  # how many independent rows they are worth
+
+    def limit(self, rate: float, method: LimitMethod) -> float:
+        """The value that a share `rate` of healthy rows will exceed."""
+        if rate == 0:
+            return np.inf
+        count = len(self.ordered)
+        rank = (1 - rate) * (count - 1)
+        low, high = self.ordered[int(rank)], self.ordered[min(int(rank) + 1, count - 1)]
+        limit = quantile = low + (high - low) * (rank % 1)
+        if method != "quantile" and self.variance > 0:
+            # g·χ²(h) with the same mean and variance (Box 1954).
+            freedom = 2 * self.mean**2 / self.variance
+            limit = self.mean / freedom * chdtri(freedom, rate)
+        if method == "auto":
+            # Few rows say little about a tail, and too low a limit is the worse mistake.
+            trust = self.independent * rate / (self.independent * rate + 2)
+            limit = max(quantile, trust * quantile + (1 - trust) * limit)
+            limit += max(limit - self.mean, 0) * DOUBT / self.independent
+        return max(float(limit), NEGLIGIBLE)
+
+
+def measure_tail(values: Floats, least_variance: float = 0.0) -> Tail:
+    """From values (rows,) in time order."""
+    count, mean, variance = len(values), float(values.mean()), float(values.var())
+    # The sum of the autocorrelations, up to where they die out, is the rows for each fresh one.
+    spectrum = np.abs(np.fft.rfft(values - mean, 2 << count.bit_length())) ** 2
+    covariances = np.append(np.fft.irfft(spectrum)[:count] / count, 0)
+    memory = 2 * covariances[: (covariances <= 0.05 * variance).argmax()].sum() - variance
+    independent = count * variance / memory if memory > variance > 0 else count
+    return Tail(np.sort(values), mean, max(variance, least_variance), independent)
 
 
 def share_rate(choice: KernelChoice) -> Floats:
@@ -61,23 +89,22 @@ def calibrate(
     parts *= weights[mode]
     errors = parts[:, DYNAMIC].copy()
     known = ~np.isnan(errors)
-    ceiling = np.inf
-    for _ in range(4):
-        bounded = np.minimum(errors, ceiling)
+    tails = [measure_tail(part) for part in parts[trusted, :DYNAMIC].T]
+    ceiling = float(np.quantile(errors[known], 0.99)) + NEGLIGIBLE
+    for _ in range(4):  # the ceiling depends on the limit, and the limit on the ceiling
+        bounded, used = np.minimum(errors, ceiling), ceiling
         typical = float(bounded[known].mean())
         smoothed = typical + smooth(np.where(known, bounded - typical, 0), starts, 0.0)
-        parts[:, DYNAMIC] = np.where(known, smoothed, np.nan)
-        used, margin = ceiling, limit_of(smoothed[known], rate * shares[DYNAMIC], method) - typical
-        ceiling = max(
-            typical + CEILING * margin, float(np.quantile(errors[known], 0.9)), 2 * NEGLIGIBLE
+        tail = measure_tail(smoothed[known], bounded[known].var() * SMOOTHING / (2 - SMOOTHING))
+        ceiling = typical + CEILING * max(
+            tail.limit(rate * shares[DYNAMIC], method) - typical, NEGLIGIBLE
         )
-    columns = [np.sort(column) for column in (*parts[trusted, :DYNAMIC].T, parts[known, DYNAMIC])]
+    parts[:, DYNAMIC] = np.where(known, smoothed, np.nan)
+    tails.append(tail)
 
     def limits_at(stretch: float) -> Floats:
         rates = np.minimum(stretch * rate * shares, 0.5)
-        limits = np.array(
-            [limit_of(c, r, method) if r else np.inf for c, r in zip(columns, rates, strict=True)]
-        )
+        limits = np.array([tail.limit(r, method) for tail, r in zip(tails, rates, strict=True)])
         # Room left for noise and wandering would be undone by a limit that shrank to match.
         limits[LINEAR] = np.maximum(limits[LINEAR], chdtri(1, rate))
         return limits
@@ -87,13 +114,14 @@ def calibrate(
         return index
 
     # Parts often exceed together, which leaves some of the rate unspent.
-    low, high = 1.0, min(1 + trusted.sum() * rate / 20, 3)
+    low, high = 1.0, min(1 + tail.independent * rate / 5, 3)
     for _ in range(6):
         middle = (low + high) / 2
         over = (index_at(limits_at(middle))[trusted] > 1).mean() > rate
         low, high = (low, middle) if over else (middle, high)
     limits = limits_at(low)
-    return Calibration(weights, limits, typical, used, index_at(limits))
+    jump = JUMP * max(float(errors[known].max()), used)
+    return Calibration(weights, limits, typical, used, jump, index_at(limits))
 
 
 def _mode_weights(parts: Floats, mode: Ints) -> Floats:

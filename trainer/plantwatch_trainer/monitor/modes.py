@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plantwatch_agent.model.arrays import Floats, Ints
+from plantwatch_agent.model.arrays import Bools, Floats, Ints
 
 MOST_MODES = 8  # more groups than this are settings of a continuous knob, and are modelled as one
 LEAST_ROWS = 12
@@ -41,21 +41,47 @@ def _best_split(values: Floats, resolution: Floats) -> tuple[Floats, float] | No
     weights = np.divide(1, scale, out=np.zeros_like(scale), where=scale > resolution / 100)
     standard = (values - mean) * weights
     directions = _leading_axes(standard, 3)
+    if len(values) > 30 * len(scale):  # with fewer rows, sharpening would invent gaps
+        directions = np.hstack([directions, _sharpened(standard, directions)])
     if len(scale) <= MOST_SENSORS:
         directions = np.hstack([directions, np.eye(len(scale))])
     steps = (np.abs(directions) * (resolution * weights)[:, None]).max(axis=0)
     best, found = 0.0, None
     for direction, series, step in zip(directions.T, directions.T @ standard.T, steps, strict=True):
         clarity, threshold = _clearest_gap(series, step)
-        if clarity > best:
+        if clarity > best and not _flickers(standard, series > threshold):
             best, found = clarity, (direction * weights, threshold + mean @ (direction * weights))
     return found
+
+
+def _flickers(standard: Floats, side: Bools) -> bool:
+    """Whether the sides are only two readings between which one sensor keeps jumping."""
+    share = side.mean()
+    # Each sensor's share of variance that lies between the sides.
+    between = (side @ standard / len(side)) ** 2 / (share * (1 - share))
+    stay = min(share, 1 - share) * len(side) / np.count_nonzero(np.diff(side))
+    return bool(
+        np.count_nonzero(between > min(0.2, 2 * share, 2 - 2 * share)) < 2 and stay < LEAST_ROWS / 2
+    )
 
 
 def _leading_axes(standard: Floats, count: int) -> Floats:
     if len(standard) < standard.shape[1]:
         return np.linalg.svd(standard, full_matrices=False).Vh[:count].T
     return np.linalg.eigh(standard.T @ standard).eigenvectors[:, -count:]
+
+
+def _sharpened(standard: Floats, directions: Floats) -> Floats:
+    """Each direction, turned to best separate the two groups that it seems to divide."""
+    inverse = np.linalg.inv(standard.T @ standard / len(standard) + 1e-4 * np.eye(len(directions)))
+    threshold = np.zeros(directions.shape[1])
+    for _ in range(5):
+        above = standard @ directions > threshold
+        directions = inverse @ (standard.T @ above)
+        directions /= np.linalg.norm(directions, axis=0) + 1e-12
+        sums, counts = np.vecdot(standard @ directions, above, axis=0), above.sum(axis=0)
+        threshold = (sums / (counts + 1) - sums / (len(above) - counts + 1)) / 2
+    return directions
 
 
 def _clearest_gap(series: Floats, step: float) -> tuple[float, float]:

@@ -28,9 +28,21 @@ def held_out_parts(sample: Sample, folds: list[Part], monitors: list[Monitor]) -
             )
             scored = np.column_stack([seen.kernel, seen.linear, np.vecdot(errors, errors)])
             wanted = part.held[rows] & (rows >= needed[first])
-            parts[rows[wanted]] = scored[wanted]
+            parts[rows[wanted]] = scored[wanted] * _learning(part)
         parts[sample.ages < lags, DYNAMIC] = np.nan
     return parts
+
+
+def _learning(part: Part) -> Floats:
+    """(5,) how much smaller each part will be once the fit has all rows, and not just a fold's.
+
+    Whitening r axes by a covariance from n rows inflates a new row's squared length n / (n − r) times.
+    """
+    rank, fitted = len(part.ellipsoid.precisions), part.fitted.sum()
+    factors = np.ones(5)
+    if fitted > 2 * rank:  # with fewer, the ridge holds the inflation down
+        factors[LINEAR.stop - 1 :] = (1 - rank / fitted) / (1 - rank / len(part.fitted))
+    return factors
 
 
 def with_limits(monitor: Monitor, calibration: Calibration) -> Monitor:
@@ -39,6 +51,7 @@ def with_limits(monitor: Monitor, calibration: Calibration) -> Monitor:
         monitor.dynamics,
         typical=calibration.typical,
         ceiling=calibration.ceiling,
+        jump=calibration.jump,
         weights=weights[:, DYNAMIC].copy(),
     )
     t2, spe = map(float, limits[KERNEL])

@@ -1,6 +1,6 @@
 """Finds levels that wander, like a warming motor's, and how much room to leave them.
 
-History shows only part of the range of a level that moves as slowly as the history is long.
+History shows only part of the range of a level that moves about as slowly as the history is long.
 """
 
 from dataclasses import dataclass
@@ -11,11 +11,15 @@ from plantwatch_agent.model.arrays import Bools, Floats
 
 BLOCKS = 5
 SLOW_SHARE = 0.3  # of a signal's variance lying between the means of blocks, for it to wander
+STEADY_SHARE = 0.6  # of the variance between short blocks that long ones keep, in a trend
+TIED = 0.5  # a sensor is tied to the others if they leave less than this share of it unexplained
+LEAST_OWN = 0.02  # and it has no life of its own if they leave less than this
+SMOOTH = 0.75  # correlation from one row to the next, in a signal with inertia
 # Room, in multiples of the wandering seen:
-SHARED_ROOM = 2.0  # for levels that sensors share, so that their relationships stay tight
-CREEP_ROOM = 2.5  # for a sensor that creeps away from what the others imply
-LOOSE_ROOM = 10.0  # for a sensor that wanders on its own
-LOOSE_SHARE = 0.3
+LOOSE_ROOM = 10.0  # for a smooth signal that wanders on its own
+CREEP_ROOM = 3.0  # for a sensor that creeps away from what the others imply
+SHARED_ROOM = 2.0  # for levels that sensors share; their relationships stay tight
+NEIGHBOUR_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -29,26 +33,55 @@ def find_wander(deviations: Floats, noise: Floats) -> Wander:
     count, sensors = deviations.shape
     spread = np.sqrt(deviations.var(axis=0) + noise)
     standard = deviations / spread
-    shares = _block_means(standard, BLOCKS).var(axis=0)
-    # Short blocks differ by chance alone.
-    least = SLOW_SHARE + 2 * BLOCKS / count
-    room = [np.zeros((0, sensors))]
-    loose = np.zeros(sensors, bool)
-    if count > 3 * sensors:
+    share = _block_means(standard, BLOCKS).var(axis=0)
+    smooth = _memory(standard) > SMOOTH
+    slow = smooth & (share > SLOW_SHARE)
+    sizes, loose = np.zeros(sensors), np.zeros(sensors, bool)
+    if count > 3 * sensors:  # else any sensor can be made from the others
         precision = np.linalg.inv(standard.T @ standard / count + np.diag(noise / spread**2))
-        own = 1 / np.diag(precision)  # the variance that other sensors do not explain
-        creep = (_block_means(standard, BLOCKS) @ precision * own).var(axis=0)
-        creeping = creep > least * own
-        loose = (shares > least) & (creep > LOOSE_SHARE * own) & (own > OWN)
-        sizes = np.where(loose, LOOSE_ROOM * np.sqrt(shares), CREEP_ROOM * np.sqrt(creep))
-        room.append(np.diag(sizes)[creeping | loose])
-    if ((shares > least) & ~loose).any():
-        room.append(SHARED_ROOM * _block_means(standard, 2 * BLOCKS) / np.sqrt(2 * BLOCKS))
-    return Wander(np.vstack(room) * spread, loose)
-
-
-OWN = 0.05
+        own = 1 / np.diag(precision)
+        unexplained = standard @ (precision * own)
+        short = _block_means(unexplained, BLOCKS**2)
+        creep = _block_means(short, BLOCKS).var(axis=0)
+        shifts = creep > (SLOW_SHARE + 2 * BLOCKS / count) * own  # short blocks differ by chance
+        trends = creep > STEADY_SHARE * short.var(axis=0)
+        creeps = (own < TIED) & (shifts | trends)
+        loose = slow & (own > LEAST_OWN) & (_memory(unexplained) > 0.5)
+        sizes = np.where(loose, LOOSE_ROOM * np.sqrt(share), CREEP_ROOM * np.sqrt(creep) * creeps)
+        sizes[_on_a_curve(standard, smooth, own, smooth & (sizes > 0))] = 0
+        loose &= sizes > 0
+    room = np.diag(sizes)[sizes > 0] if sizes.any() else np.zeros((0, sensors))
+    if (slow & ~loose).any():
+        shared = _block_means(standard, 2 * BLOCKS) * ~loose
+        room = np.vstack([room, SHARED_ROOM * shared / np.sqrt(len(shared))])
+    return Wander(room * spread, loose)
 
 
 def _block_means(rows: Floats, count: int) -> Floats:
     return np.array([block.mean(axis=0) for block in np.array_split(rows, count)])
+
+
+def _memory(rows: Floats) -> Floats:
+    """Each centred column's correlation with itself one row later."""
+    memory: Floats = (rows[1:] * rows[:-1]).sum(axis=0) / ((rows * rows).sum(axis=0) + 1e-12)
+    return memory
+
+
+def _on_a_curve(standard: Floats, smooth: Bools, own: Floats, asked: Bools) -> Bools:
+    """Which `asked` sensors read alike whenever the other smooth ones do, at distant times.
+
+    They seem to wander only because a linear model cannot follow them.
+    """
+    found = np.zeros_like(asked)
+    if not asked.any() or smooth.sum() < 2:
+        return found
+    rows = standard[:: 1 + len(standard) // NEIGHBOUR_ROWS]
+    lengths = np.vecdot(rows[:, smooth], rows[:, smooth])
+    distances = lengths[:, None] + lengths - 2 * rows[:, smooth] @ rows[:, smooth].T
+    position = np.arange(len(rows))
+    distances[np.abs(position[:, None] - position) < len(rows) / (2 * BLOCKS)] = np.inf
+    for sensor in np.flatnonzero(asked):
+        gaps = (rows[:, sensor, None] - rows[:, sensor]) ** 2
+        misses = gaps[position, (distances - gaps).argmin(axis=1)]
+        found[sensor] = np.median(misses) < 0.25 * own[sensor]
+    return found
