@@ -160,4 +160,6 @@ class Station:
         for source, topic, payload, now, wall in released:
             for sample in self.intake.decoders[source].decode(topic, payload):
                 self.intake.clock.add(topic, sample, now, wall)
+                if self.recent:
+                    self.recent.heard(sample.columns, now)
                 self._heard(now, wall)

@@ -11,6 +11,7 @@ import polars as pl
 from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.pipeline import Pipeline
 from plantwatch_agent.model.artifact import load_model
+from plantwatch_trainer.commands.outputs import add_report_argument, check_report
 from plantwatch_trainer.dataset.aligning import model_rows
 from plantwatch_trainer.score_table import score_frame, write_csv
 from plantwatch_trainer.tables import options as table_options
@@ -20,21 +21,32 @@ from plantwatch_trainer.tables.read import read_table
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("file", type=Path, metavar="FILE")
+    add_report_argument(parser)
     table_options.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    model = load_model(args.model)
-    table = read_table(args.file, table_options.options_from(args), model.sensors, only_wanted=True)
+    check_report(args.report, [args.model, args.file])
+    model, options = load_model(args.model), table_options.options_from(args)
+    table = read_table(args.file, options, model.sensors, only_wanted=True)
     dropped: Counter[str] = Counter()
     blocks = model_rows(model, table, dropped)
     pipeline = Pipeline(model)
     raised: Counter[str] = Counter()
+    if args.report:
+        from plantwatch_trainer.report.run import Run
+        from plantwatch_trainer.report.scoring import Measured, write_run_report
+
+        report = Run(model, table.times is not None)
+        measured = Measured(args.file, options, model)
 
     def frames() -> Iterator[pl.DataFrame]:
         for rows in blocks:
-            yield score_frame(rows.times, pipeline.process(rows), table.times is not None)
-            raised.update(e.kind for e in pipeline.panel.take_events() if e.event == "raised")
+            scores, events = pipeline.process(rows), pipeline.panel.take_events()
+            raised.update(event.kind for event in events if event.event == "raised")
+            if args.report:
+                report.add(rows, scores, events, measured.at(rows.times))
+            yield score_frame(rows.times, scores, table.times is not None)
 
     write_csv(frames(), model.targets, sys.stdout.buffer)
     notes = list(table.notes)
@@ -43,4 +55,8 @@ def run(args: argparse.Namespace) -> int:
     notes += [f"Left out {count:,} {what}." for what, count in dropped.items()]
     alarms = ", ".join(f"{count:,} {kind}" for kind, count in raised.items())
     print(*notes, f"Alarms raised: {alarms or 'none'}.", sep="\n", file=sys.stderr)
+    if args.report:
+        write_run_report(
+            args.report, f"{args.file.name}, scored by {args.model.name}", report, notes
+        )
     return 0

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.description import describe
+from plantwatch_trainer.commands.outputs import add_report_argument, check_output, check_report
 from plantwatch_trainer.commands.training_options import (
     add_training_arguments,
     progress,
@@ -22,11 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files", nargs="+", type=Path, metavar="FILE", help="healthy history, and any lab files"
     )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.onnx")
+    add_report_argument(parser)
     add_training_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     check_output(args.output, args.files)
+    check_report(args.report, [*args.files, args.output])
     settings = settings_from(args)
     tables, files = zip(*(read_training_file(path, args) for path in args.files), strict=True)
     notes = [
@@ -41,12 +43,9 @@ def run(args: argparse.Namespace) -> int:
     save_model(training.model, args.output)
     print("\n".join(describe(training.model)))
     print(f"\nWrote {args.output} ({args.output.stat().st_size / 1024:,.0f} KiB).")
+    if args.report:
+        from plantwatch_trainer.report.fitting import write_training_report
+
+        write_training_report(args.report, f"Training of {args.output.name}", training)
+        print(f"Wrote {args.report}.")
     return 0
-
-
-def check_output(output: Path, inputs: list[Path]) -> None:
-    """Refuse a wrong path before the work is done, not after."""
-    if output.is_dir() or not output.parent.is_dir():
-        raise UserError(f"cannot write {output}: it must name a file in a folder that exists")
-    if output.resolve() in {path.resolve() for path in inputs}:
-        raise UserError(f"{output} is also an input, and would be overwritten; name another file")

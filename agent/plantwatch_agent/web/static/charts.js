@@ -6,6 +6,7 @@
 //   series              [{label, colour, kind, values, low}]: a "line" (from `low` up to `values`
 //                       where rows were merged), a "band", or "points". null is a gap.
 //   log                 whether the y axis is logarithmic
+//   diagonal            whether to draw the line y = x
 //   limits              [{label, steps: [[x, y], ...]}]: each y holds from its x on
 //   spans               [{label, colour, ranges: [[from, to], ...]}]: shaded
 //   marks               [{label, colour, at: [x, ...]}]: upright lines
@@ -202,6 +203,10 @@ class Chart {
       pen.setLineDash([5 * devicePixelRatio, 4 * devicePixelRatio]);
       for (const { colour, at } of this.#spec.marks ?? []) {
         for (const x of at) dashed(colour, [toX(x), top], [toX(x), top + height]);
+      }
+      if (this.#spec.diagonal) {
+        const { min, max } = plot.scales.x;
+        dashed("quiet", ...[min, max].map((x) => [toX(x), plot.valToPos(x, "y", true)]));
       }
       for (const { steps } of this.#spec.limits ?? []) {
         const edges = [left, ...steps.slice(1).map(([x]) => toX(x)), left + width];

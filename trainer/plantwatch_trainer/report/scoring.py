@@ -1,0 +1,158 @@
+"""The report of `score` and `backtest`: what the agent would have said about a file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.description import sections
+from plantwatch_agent.model.manifest import Model
+from plantwatch_trainer.dataset.targets import Samples, match, samples_in
+from plantwatch_trainer.report import monitoring, predictions
+from plantwatch_trainer.report.markup import (
+    Verdict,
+    bullets,
+    columns,
+    counted,
+    note,
+    number,
+    panel,
+    percent,
+    section,
+    tile,
+    write_report,
+)
+from plantwatch_trainer.report.run import Accuracy, Run
+from plantwatch_trainer.tables.options import ReadOptions
+from plantwatch_trainer.tables.read import read_table
+
+TOO_OFTEN = 3.0  # times the false-alarm rate, from which exceedances are worth a remark
+MUCH_UNKNOWN = 0.05  # of the rows
+
+
+class Measured:
+    """A file's target columns. They are read apart, so they cannot reach the scores."""
+
+    def __init__(self, file: Path, options: ReadOptions, model: Model) -> None:
+        self._samples: list[Samples] = []
+        self._period: float | None = None
+        self._done = -np.inf
+        if model.targets:
+            table = read_table(file, options, model.sensors + model.targets, only_wanted=True)
+            self._samples = [samples_in(table, target) for target in model.targets]
+            self._period = None if table.times is None else model.period
+
+    def at(self, times: Floats) -> Floats:
+        """(rows, targets) for the next rows; NaN where nothing was measured."""
+        ends = self._done, times[-1] + (self._period or 0) / 2
+        self._done = ends[1]
+        measured = np.empty((len(times), len(self._samples)))
+        for column, (sampled, values) in enumerate(self._samples):
+            near = slice(*np.searchsorted(sampled, ends, side="right"))
+            measured[:, column] = match(times, [Samples(sampled[near], values[near])], self._period)
+        return measured
+
+
+def write_run_report(path: Path, title: str, run: Run, notes: Sequence[str]) -> None:
+    """`notes` say how the file was read."""
+    if not run.rows:
+        verdict = Verdict("warn", "There was no row to score.", list(notes))
+        write_report(path, title, "", verdict, [], [])
+        return
+    span = run.timeline.between(run.statistics.first[0], run.statistics.last[-1])
+    about = sections(run.model)
+    parts = [
+        monitoring.control_charts(run),
+        monitoring.alarms(run),
+        *(_predictions(run, accuracy) for accuracy in run.accuracies),
+        monitoring.refits(run),
+        monitoring.sensors(run, {}),
+        section(
+            "Data and model",
+            columns(
+                panel("This file", bullets([f"{counted(run.rows, 'row')}: {span}.", *notes])),
+                panel("Trained on", bullets(about["Data"])),
+                *(panel(name, bullets(about[name])) for name in ("Monitor", "Process alarm")),
+            ),
+        ),
+    ]
+    write_report(path, title, span, _verdict(run), _tiles(run), parts)
+
+
+def _verdict(run: Run) -> Verdict:
+    counts, rate = run.episodes.counts, run.model.validation.monitor.false_alarm_rate
+    share, unknown = run.exceeding / max(run.judged, 1), run.rows - run.judged
+    others = " and ".join(counted(n, f"{k} alarm") for k, n in counts.items() if k != "process")
+    reasons = _reasons(run, share, rate)
+    if not run.judged:
+        return Verdict("warn", "No row could be judged: too many sensors have no value.", reasons)
+    if counts["process"]:
+        suspects = run.episodes.first_suspects.most_common(1)
+        advice = f" Check {suspects[0][0]} first." if suspects else ""
+        also = f", and {others}" if others else ""
+        headline = f"{counted(counts['process'], 'process alarm')}{also}.{advice}"
+        return Verdict("bad", headline, reasons)
+    if others:
+        return Verdict("warn", f"No process alarm, but {others}.", reasons)
+    if unknown > MUCH_UNKNOWN * run.rows:
+        lost = percent(unknown / run.rows)
+        return Verdict("warn", f"No alarms, but {lost} of the rows could not be judged.", reasons)
+    if share > TOO_OFTEN * rate:
+        return Verdict("warn", "No alarms, but more rows went over a limit than should.", reasons)
+    return Verdict("good", "No alarms: the plant ran as it did in training.", reasons)
+
+
+def _reasons(run: Run, share: float, rate: float) -> list[str]:
+    reasons, told = [], set()
+    for episode in run.episodes.kept:
+        if episode.kind not in told:
+            told.add(episode.kind)
+            when = run.timeline.at(episode.raised)
+            reasons.append(f"The first {episode.kind} alarm came at {when}. {episode.messages[0]}")
+    if run.judged:
+        reasons.append(
+            f"{percent(share)} of the rows went over a limit; for a healthy plant, expect about "
+            f"{percent(rate)}."
+        )
+    if 2 * run.alarmed > run.rows:
+        reasons.append(
+            "Most rows were in alarm. If the plant was healthy, the training data did not cover "
+            "this way of running: train on a period that does."
+        )
+    if unknown := run.rows - run.judged:
+        reasons.append(f"{counted(unknown, 'row')} lacked too many values to be judged.")
+    if run.refits:
+        promoted, declined = run.refits["promoted"], run.refits["declined"]
+        reasons.append(f"Of the refits, {promoted:,} took over and {declined:,} did not.")
+    measured = (accuracy for accuracy in run.accuracies if accuracy.count)
+    return reasons + [f"{each.target}: {predictions.errors(each)}" for each in measured]
+
+
+def _tiles(run: Run) -> list[Element]:
+    alarms, rate = run.episodes.counts["process"], run.model.validation.monitor.false_alarm_rate
+    in_alarm = f"{percent(run.alarmed / run.rows)} of the rows"
+    over = percent(run.exceeding / run.judged) if run.judged else "–"
+    return [
+        tile("Rows", f"{run.rows:,}", counted(len(run.model.sensors), "sensor")),
+        tile("Process alarms", f"{alarms:,}", in_alarm, "bad" if alarms else None),
+        tile("Over a limit", over, f"{percent(rate)} expected"),
+        *(
+            tile(f"{each.target}, RMSE", number(each.rmse), f"{number(summary.rmse)} in training")
+            for each, summary in zip(run.accuracies, run.model.validation.soft, strict=True)
+            if each.count
+        ),
+    ]
+
+
+def _predictions(run: Run, accuracy: Accuracy) -> Element:
+    summary = run.model.validation.soft[run.model.targets.index(accuracy.target)]
+    unmeasured = note("The file has no measured value to compare with.")
+    return section(
+        f"Soft sensor: {accuracy.target}",
+        predictions.over_time(accuracy, run.timeline, "Over time", marks=monitoring.marks(run)),
+        columns(predictions.parity(accuracy), predictions.influences(summary))
+        if accuracy.count
+        else unmeasured,
+    )
