@@ -21,7 +21,7 @@ def test_an_empty_cell_is_absent_and_any_other_non_number_is_bad(read):
         "-inf",
         "#N/A",
         "<0.1",
-        "3.4e38",
+        "1e999",
         "1_0",
         "2",
     ]
@@ -34,6 +34,10 @@ def test_sentinels_are_bad_only_when_named(read):
     content = timed("a", "1", "-9999", "-9999.0", "off")
     assert read(content)["a"] == [1, -9999, -9999, 0]
     assert read(content, missing=("-9999", "OFF"))["a"] == [1, "bad", "bad", "bad"]
+
+
+def test_a_huge_number_is_a_reading_as_it_is_live(read):
+    assert read(timed("a", "1", "3.4e38", "-1e300"))["a"] == [1, 3.4e38, -1e300]
 
 
 def test_switches_are_sensors_and_modes_are_not(read):

@@ -39,7 +39,7 @@ def test_pls_coefficients_from_arrays_are_those_of_scikit_learn():
     y = x @ np.arange(8.0) + np.random.default_rng(0).standard_normal(300)
     model = fit(x, {"y": y}, soft=SoftSettings(method="pls", lags=0, components=3))
     np.testing.assert_allclose(model.pls("y").coefficients, PLSRegression(3).fit(x, y).coef_[0])
-    with pytest.raises(UserError, match="8 names for 7 columns|7 columns"):
+    with pytest.raises(UserError, match="7 columns"):
         model.score(x[:, :7])
     with pytest.raises(UserError, match="no PLS model of 'z'"):
         model.pls("z")

@@ -72,3 +72,24 @@ def test_a_missing_extra_is_named(command, extra):
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 2
     assert f'pip install ".[{extra}]"' in done.stderr
+
+
+def test_tags_logged_on_change_train_and_score_as_the_full_table(tmp_path):
+    coarse = {"feed_temp": 0, "pressure": 2, "reactor_temp": 1}
+    rows = [
+        row | {n: round(row[n], digits) for n, digits in coarse.items()}
+        for row in reactor_rows(600)
+    ]
+    changes = [
+        {"time": row["time"], "tag": name, "value": value}
+        for before, row in zip([{}, *rows], rows, strict=False)
+        for name, value in row.items()
+        if name != "time" and value != before.get(name)
+    ]
+    files = write_csv(tmp_path / "wide.csv", rows), write_csv(tmp_path / "long.csv", changes)
+    for file in files:
+        plantwatch("train", file, "-o", file.with_suffix(".onnx"))
+    expected = score(tmp_path / "wide.onnx", files[0])
+    for model in files:
+        index = score(model.with_suffix(".onnx"), files[1])["index"]
+        assert index.to_list() == pytest.approx(expected["index"].to_list(), rel=1e-3)

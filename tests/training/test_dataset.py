@@ -102,3 +102,9 @@ def test_rows_on_disk_read_back_as_in_memory(monkeypatch):
 def test_a_wrong_selection_names_its_cause(selection, message):
     with pytest.raises(UserError, match=message):
         assemble([table(None, pressure=noise(9), index=noise(9))], selection)
+
+
+def test_uneven_lines_of_a_wide_file_get_no_invented_rows():
+    times = np.random.default_rng(0).choice([1, 1, 2, 4], 300).cumsum()
+    dataset = assemble([table(times, a=noise(300), b=noise(300, 1))], Selection())
+    assert (dataset.history.times == START + times).all()

@@ -33,11 +33,15 @@ class Aligner:
         hold: Sequence[float],
         fixed: Sequence[bool] = (),
         extra_columns: int = 0,
+        coasts: bool = True,
     ) -> None:
-        """`hold` has each column's hold in periods. No row waits for the last `extra_columns`."""
+        """`hold` has each column's hold in periods. No row waits for the last `extra_columns`.
+
+        Unless it `coasts`, silence makes no rows even where most readings would still stand.
+        """
         holds = np.array(hold, np.float64)
         sensors = len(holds) - extra_columns
-        self.coast = _coast(period, holds[:sensors])
+        self.coast = _coast(period, holds[:sensors]) if coasts else 0.0
         self.former = RowFormer(sensors, len(holds), period, self.coast)
         self._period = period
         self._holder = Holder(holds, np.array(fixed or [False] * len(holds)))

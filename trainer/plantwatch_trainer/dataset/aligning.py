@@ -19,12 +19,13 @@ def aligned(
     period: float | None,
     hold: Sequence[float],
     dropped: Counter[str] | None = None,
+    coasts: bool = True,
 ) -> Iterator[Rows]:
     """The table's rows, a block at a time. Readings that no row used are added to `dropped`."""
     times, done = row_times(table), 0
     # Without a period or without times, each line is a row: align on the line numbers.
     by_line = period is None or table.times is None
-    aligner = Aligner(1.0 if by_line else period, hold)
+    aligner = Aligner(1.0 if by_line else period, hold, coasts=coasts)
     clock = np.arange(1.0, len(table) + 1) if by_line else times
 
     def taken() -> Iterator[Rows]:
@@ -49,4 +50,9 @@ def model_rows(model: Model, table: Table, dropped: Counter[str] | None = None) 
             f"the data lacks the model's sensors {listed(absent)}; "
             f"it has {listed(table.names) or 'none of them'}"
         )
-    return aligned(table, model.sensors, model.period, model.hold, dropped)
+    if not table.long:
+        return aligned(table, model.sensors, model.period, model.hold, dropped)
+    # A tag that is not listed is unchanged, for as long as it could be flat and not be frozen.
+    flat = np.where(model.monitor.flat_limits > 0, model.monitor.flat_limits, np.inf)
+    hold, on_change = np.maximum(model.hold, flat).tolist(), bool(np.median(model.hold))
+    return aligned(table, model.sensors, model.period, hold, dropped, coasts=on_change)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from plantwatch_agent.model.arrays import Floats
 from plantwatch_trainer.tables.table import Table
 
 KEPT_INTERVALS = 500  # for each sensor, from each chunk
-SLOW_SHARE = 0.2  # of a sensor's intervals; with fewer long ones, its blanks are just missing
+SKIPPED_SHARE = 0.2  # with fewer blanks, or fewer runs of them, they are just missing values
 
 
 @dataclass(frozen=True)
@@ -19,17 +20,23 @@ class Cadence:
     hold: dict[str, float]  # in periods, for each sensor that has a usable value at all
 
 
+class _Reports(NamedTuple):
+    intervals: Floats  # a sample of the times between one sensor's readings
+    skips: bool  # it is left out of so many lines that this is how it is logged
+
+
 def measure_cadence(tables: Sequence[Table], names: Sequence[str]) -> Cadence:
-    found = [_intervals(table, names) for table in tables]
+    found = [_reports(table, names) for table in tables]
+    reports = {name: [each[name] for each in found if name in each] for name in names}
     intervals = {
-        name: np.concatenate([each[name] for each in found if name in each])
-        for name in names
-        if any(name in each for each in found)
+        name: np.concatenate([one.intervals for one in own]) for name, own in reports.items() if own
     }
     timed = all(table.times is not None for table in tables)
     period = _period(list(intervals.values())) if timed else None
-    on_change = False
-    hold = {name: _hold(steps / (period or 1), on_change) for name, steps in intervals.items()}
+    hold = {
+        name: _hold(steps / (period or 1)) if any(one.skips for one in reports[name]) else 0.0
+        for name, steps in intervals.items()
+    }
     return Cadence(period, hold)
 
 
@@ -38,12 +45,13 @@ def row_times(table: Table) -> Floats:
     return np.arange(1.0, len(table) + 1) if table.times is None else table.times
 
 
-def _intervals(table: Table, names: Sequence[str]) -> dict[str, Floats]:
-    """A sample of the times between each sensor's readings, up to the end of the table."""
+def _reports(table: Table, names: Sequence[str]) -> dict[str, _Reports]:
+    """How each sensor that has a usable value is logged, up to the end of the table."""
     all_times, done = row_times(table), 0
     steps: list[list[Floats]] = [[] for _ in names]
     last = np.full(len(names), np.nan)
     usable = np.zeros(len(names), np.bool_)
+    skipped = np.zeros(len(names), np.int64)
     for chunk in table.chunks(names):
         times, done = all_times[done : done + len(chunk)], done + len(chunk)
         finite = np.isfinite(chunk)
@@ -52,15 +60,22 @@ def _intervals(table: Table, names: Sequence[str]) -> dict[str, Floats]:
         every_row = _thinned(np.diff(times))
         for column, kept in enumerate(steps):
             heard = times if regular[column] else times[~np.isnan(chunk[:, column])]
+            skipped[column] += len(times) - len(heard)
             if len(heard):
                 own = every_row if regular[column] else np.diff(heard, prepend=last[column])
                 kept.append(_thinned(own))
                 last[column] = heard[-1]
-    joined = {
-        names[column]: np.concatenate([*steps[column], all_times[-1:] - last[column]])
-        for column in usable.nonzero()[0].tolist()
-    }
-    return {name: found[found > 0] for name, found in joined.items()}
+    # In a list of readings, a tag that is not listed has not changed, however seldom that is.
+    share = 0.0 if table.long else SKIPPED_SHARE
+    quickest = np.median(np.diff(all_times)) if len(table) > 1 else 0.0
+    found = {}
+    for column in usable.nonzero()[0].tolist():
+        intervals = np.concatenate([*steps[column], all_times[-1:] - last[column]])
+        skips = (
+            skipped[column] > share * len(table) and np.mean(intervals > SLOW * quickest) > share
+        )
+        found[names[column]] = _Reports(intervals[intervals > 0], bool(skips))
+    return found
 
 
 def _thinned(steps: Floats) -> Floats:
@@ -84,9 +99,6 @@ def _usual(steps: Floats) -> float:
     return float(np.median(steps[(steps >= short / 2) & (steps < 1.75 * short)]))
 
 
-def _hold(steps: Floats, on_change: bool) -> float:
-    """In a long table a tag that is not listed has not changed, however seldom that happens."""
-    slow = steps > SLOW
-    if not slow.any() or (slow.mean() <= SLOW_SHARE and not on_change):
-        return 0.0
-    return round(PATIENCE * float(np.quantile(steps, 0.99, method="higher")), 1)
+def _hold(steps: Floats) -> float:
+    longest = float(np.quantile(steps, 0.99, method="higher")) if len(steps) else 0.0
+    return round(PATIENCE * longest, 1) if longest > SLOW else 0.0

@@ -1,7 +1,6 @@
 """Exports that hold different tags of the same period, such as one file a tag, as one table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -35,4 +34,4 @@ def side_by_side(tables: Sequence[Table]) -> list[Table]:
                     block[rows[part] - start, position] = values[part]
             yield block
 
-    return [replace(tables[0], names=tuple(names), times=times, rows=len(times), blocks=blocks)]
+    return [Table(tuple(names), times, (), len(times), blocks, long=True)]

@@ -39,7 +39,8 @@ def assemble(
     elif not names:
         raise UserError(f"none of its columns holds numbers; it has {listed(source.samples)}")
     notes = (*reading.describe(names, times), *reading.notes)
-    return Table(tuple(names), times, notes, layout.length, layout.blocks, tuple(source.samples))
+    columns, long = tuple(source.samples), isinstance(layout, Long)
+    return Table(tuple(names), times, notes, layout.length, layout.blocks, columns, long)
 
 
 @dataclass

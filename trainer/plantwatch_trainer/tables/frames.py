@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from plantwatch_agent.core.readings import ABSENT
 from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.arrays import Floats
 from plantwatch_trainer.tables.cells import numbers_in
 from plantwatch_trainer.tables.source import (
     SAMPLE_CELLS,
@@ -15,6 +17,7 @@ from plantwatch_trainer.tables.source import (
     listed,
     settle_names,
 )
+from plantwatch_trainer.tables.table import Table
 
 BATCH_CELLS = 1 << 20
 KEEP_BYTES = 64 << 20
@@ -80,10 +83,33 @@ def as_polars(data: Any, names: Sequence[str] | None) -> pl.DataFrame:
     else:
         array = _as_array(data)
         columns = [as_series(column) for column in array.T]
-    if names is not None and len(names) != len(columns):
-        raise UserError(f"there are {len(names)} names for {len(columns)} columns; give one each")
-    names = settle_names([column.name for column in columns] if names is None else names, ())
+    names = _names([column.name for column in columns], names)
     return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+
+
+def array_table(data: Any, names: Sequence[str] | None) -> Table:
+    """An array with no times leaves nothing to work out, so it is used as it is."""
+    array = _as_array(data)
+    if not array.size:
+        raise UserError("the data: it has no rows of numbers")
+    own = tuple(_names([""] * array.shape[1], names))
+
+    def blocks(chosen: Sequence[str], step: int) -> Iterator[Floats]:
+        places = {name: place for place, name in enumerate(own)}
+        for start in range(0, len(array), step):
+            block = array[start : start + step]
+            if tuple(chosen) != own:
+                padded = np.column_stack([block, np.full(len(block), ABSENT)])
+                block = padded[:, [places.get(name, -1) for name in chosen]]
+            yield np.ascontiguousarray(block)
+
+    return Table(own, None, (), len(array), blocks, own)
+
+
+def _names(own: Sequence[str], given: Sequence[str] | None) -> list[str]:
+    if given is not None and len(given) != len(own):
+        raise UserError(f"there are {len(given)} names for {len(own)} columns; give one each")
+    return settle_names(own if given is None else given, ())
 
 
 def _as_array(data: Any) -> Any:

@@ -17,8 +17,6 @@ from plantwatch_trainer.tables.cells import numbers_in
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.source import Source
 
-HUGE = 1e30  # instruments write an overload as 9.9e37, and PLCs a fault as the largest float
-
 _OTHER = {".": ",", ",": "."}
 _GROUPED = {
     mark: rf"^[+-]?[1-9][0-9]{{0,2}}(?:(?:[{other} '’][0-9]{{2,3}})*[{other} '’][0-9]{{3}})"
@@ -69,8 +67,9 @@ class NumberReader:
         self._given = {None: None, "point": ".", "comma": ","}[options.decimal]
         self._separator = source.separator
         self._missing_words = [word.strip().lower() for word in options.missing]
-        sentinels = np.array(numbers_in(self._missing_words)).clip(-HUGE, HUGE)
-        self._sentinels = np.union1d(sentinels, sentinels.astype(np.float32))
+        sentinels = np.array(numbers_in(self._missing_words))
+        with np.errstate(over="ignore"):
+            self._sentinels = np.union1d(sentinels, sentinels.astype(np.float32))
         enough = max(3, 5000 // len(source.samples))
         self._votes = {name: _votes(source.samples[name][:enough]) for name in columns}
         self._all_votes = sum(self._votes.values(), Counter[str]())
@@ -86,11 +85,11 @@ class NumberReader:
         if set(frame.dtypes) != {pl.Float64}:
             frame = pl.DataFrame([self._column(column) for column in frame])
         block = frame.to_numpy(order="c", writable=True)
-        if block.size and not (block.min() > -HUGE and block.max() < HUGE):
+        if not np.isfinite(block).all():
             empty = sum(column.null_count() for column in frame)
             if np.count_nonzero(np.isnan(block)) > empty:
                 block = frame.fill_nan(BAD).to_numpy(order="c", writable=True)
-            block[np.abs(block) >= HUGE] = BAD
+            block[np.isinf(block)] = BAD
         for sentinel in self._sentinels:
             block[block == sentinel] = BAD
         return block

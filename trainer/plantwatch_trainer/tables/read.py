@@ -2,17 +2,18 @@
 
 import lzma
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables.assemble import assemble
 from plantwatch_trainer.tables.files import open_source
-from plantwatch_trainer.tables.frames import as_polars, as_series, frame_source
+from plantwatch_trainer.tables.frames import array_table, as_polars, as_series, frame_source
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.table import Table
 
@@ -52,13 +53,21 @@ def table_from_frame(
     names: Sequence[str] | None = None,
     times: Any = None,
     wanted: Collection[str] | None = None,
+    beside: Mapping[str, Any] | None = None,
 ) -> Table:
     """Read a polars or pandas frame, or an array (rows, columns).
 
     `names` replace the columns' own, and say that each column of numbers is a sensor. `times` are
     dates, text or epoch seconds, one for each row; a pandas `DatetimeIndex` serves without them.
+    `beside` holds further columns, by name.
     """
+    if not (hasattr(data, "columns") or beside or times is not None):
+        return array_table(data, names)
     frame = as_polars(data, names)
+    for name, values in (beside or {}).items():
+        if np.shape(values) != (len(frame),):
+            raise UserError(f"{name!r} has the shape {np.shape(values)}; give one value a row")
+        frame = frame.with_columns(as_series(values).alias(name))
     wanted = set(wanted or ())
     if names is not None or not hasattr(data, "columns"):
         wanted |= {column.name for column in frame if column.dtype.is_numeric()}

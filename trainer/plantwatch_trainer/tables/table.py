@@ -20,6 +20,7 @@ class Table:
     rows: int
     blocks: Blocks
     columns: tuple[str, ...] = ()  # all that the file has, with the time and those not used
+    long: bool = False  # a list of readings, in which a tag that is not listed has not changed
 
     def __len__(self) -> int:
         return self.rows
