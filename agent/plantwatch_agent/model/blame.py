@@ -34,19 +34,15 @@ class Verdict(NamedTuple):
 class Judge:
     def __init__(self, monitor: Monitor, holes: Holes) -> None:
         self._monitor, self._holes = monitor, holes
-        ellipsoid = monitor.ellipsoid
-        stiffness = ellipsoid.axes**2 @ (ellipsoid.precisions - ellipsoid.rest) + ellipsoid.rest
-        self._play: Floats = 1 / stiffness
 
     def __call__(self, work: Working, rows: Ints) -> Verdict:
         seen, static = work.seen, work.static[rows]
-        deviations = seen.deviations[rows]
-        blame = self._linear(deviations)
+        blame = seen.drops[rows]
         dynamic = (static <= 1) & (work.index[rows] > static)
         leading = seen.linear[rows, 0] / self._monitor.limits.t2
         pattern = (static > 1) & (leading >= static)
         if np.count_nonzero(pattern):
-            blame[pattern] = deviations[pattern] ** 2
+            blame[pattern] = seen.deviations[rows[pattern]] ** 2
         if self._monitor.curved and np.count_nonzero(bent := ~(dynamic | pattern)):
             blame[bent] = self._curved(seen.standard[rows[bent]], static[bent], blame[bent])
         if np.count_nonzero(dynamic):
@@ -55,21 +51,16 @@ class Judge:
             blame[work.missing[rows]] = -1
         return Verdict(blame, dynamic, pattern)
 
-    def _linear(self, deviations: Floats) -> Floats:
-        """(Σ⁻¹x)ᵢ² / (Σ⁻¹)ᵢᵢ: the drop in Mahalanobis distance when sensor i is corrected."""
-        pull = self._monitor.ellipsoid.pull(deviations)
-        drops: Floats = pull * pull * self._play
-        return drops
-
     def _recent(self, motion: Motion, rows: Ints) -> Floats:
-        """The same for errors and for levels, over the rows that `dynamic` still remembers."""
+        """The larger of the blame for errors and for levels, over the rows that `dynamic` still remembers."""
         monitor = self._monitor
         axes, filters, lags = monitor.ellipsoid.axes, monitor.dynamics.filters, monitor.lags
         along = motion.along[rows[0] + 1 : rows[-1] + 1 + MEMORY + lags]
         effects = axes @ filters[0]
         sudden = (prediction_errors(filters, along) @ effects.T) ** 2
         blame = np.maximum(
-            sudden / (np.vecdot(effects, effects) + TINY), self._linear(along[lags:] @ axes.T)
+            sudden / (np.vecdot(effects, effects) + TINY),
+            monitor.ellipsoid.drops(along[lags:] @ axes.T, along[lags:]),
         )
         blame *= np.minimum(1, monitor.dynamics.ceiling / (blame.max(axis=1, keepdims=True) + TINY))
         weights = _FADING[None]

@@ -1,8 +1,9 @@
 """The fitted process monitor, and the statistics that need one row only: T² and SPE.
 
-Each is the larger of two parts. Kernel PCA follows curves, but an RBF statistic levels off far from
-the data. A linear model misses curves, but grows without bound. The maths keeps to the array API
-and never branches on an array's values, so that it also traces to ONNX.
+Each is the largest of its parts. Kernel PCA follows curves, but an RBF statistic levels off far from
+the data. A linear model misses curves, but grows without bound. One wrong sensor is lost in a sum
+over many, so SPE also takes in the worst single sensor. The maths keeps to the array API and never
+branches on an array's values, so that it also traces to ONNX.
 """
 
 from dataclasses import dataclass
@@ -35,10 +36,18 @@ class Ellipsoid:
     rest: float  # 1 / variance in every direction outside the axes; 0 if there is none
     split: Floats  # (rank, 2) the precisions again: leading axes in column 0, the others in 1
 
-    def pull(self, deviations: Array) -> Array:
-        """Multiply (rows, sensors) by the inverse covariance."""
-        along = (deviations @ self.axes) * (self.precisions - self.rest)
-        return along @ self.axes.mT + self.rest * deviations if self.rest else along @ self.axes.mT
+    play: Floats  # (sensors,) each one's variance, given all the others
+
+    def pull(self, deviations: Array, along: Array) -> Array:
+        """`deviations` (rows, sensors) times the inverse covariance, given `deviations @ axes`."""
+        if not self.rest:
+            return (along * self.precisions) @ self.axes.mT
+        return (along * (self.precisions - self.rest)) @ self.axes.mT + self.rest * deviations
+
+    def drops(self, deviations: Array, along: Array) -> Array:
+        """(Σ⁻¹x)ᵢ² / (Σ⁻¹)ᵢᵢ: how far the Mahalanobis distance falls if sensor i is corrected."""
+        pull = self.pull(deviations, along)
+        return pull * pull * self.play
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,7 @@ class Monitor:
     curved: bool  # whether the kernel sees faults that the ellipsoid misses
     kernel_weights: Floats  # (modes, 2) bring each part of T² and SPE to the scale of its limit
     linear_weights: Floats  # (modes, 2)
+    single_weights: Floats  # (modes, 2) the same for the worst single sensor; 0 for T²
     dynamics: Dynamics
     limits: Limits
     flat_limits: Ints  # (sensors,) a value repeated this often is frozen; 0 for never
@@ -126,6 +136,7 @@ class Assessment(NamedTuple):
     along: Array  # (rows, rank) deviations along the ellipsoid's axes
     kernel: Array  # (rows, 2) the kernel's part in T² and SPE
     linear: Array  # (rows, 2) the ellipsoid's part
+    drops: Array  # (rows, sensors) see `Ellipsoid.drops`
     statistics: Array  # (rows, 2) T² and SPE
 
 
@@ -154,12 +165,14 @@ def assess(monitor: Monitor, standard: Array) -> Assessment:
         outside = xp.vecdot(deviations, deviations) - xp.vecdot(along, along)
         linear = linear + outside[:, None] * xp.asarray([0.0, ellipsoid.rest], dtype=xp.float64)
     kernel = xp.astype(monitor.kpca.statistics(standard), xp.float64)
-    kernel_weights, linear_weights = monitor.kernel_weights, monitor.linear_weights
+    drops = ellipsoid.drops(deviations, along)
+    weights = [monitor.kernel_weights, monitor.linear_weights, monitor.single_weights]
     if mode is not None:
-        kernel_weights = xp.take(kernel_weights, mode, axis=0)
-        linear_weights = xp.take(linear_weights, mode, axis=0)
-    kernel, linear = kernel * kernel_weights, linear * linear_weights
-    return Assessment(standard, mode, deviations, along, kernel, linear, xp.maximum(kernel, linear))
+        weights = [xp.take(table, mode, axis=0) for table in weights]
+    kernel, linear = kernel * weights[0], linear * weights[1]
+    single = drops.max(axis=1, keepdims=True) * weights[2]
+    statistics = xp.maximum(xp.maximum(kernel, linear), single)
+    return Assessment(standard, mode, deviations, along, kernel, linear, drops, statistics)
 
 
 def monitor_outputs(monitor: Monitor, x: Array) -> dict[str, Array]:

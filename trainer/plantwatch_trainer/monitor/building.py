@@ -54,6 +54,7 @@ def build_monitor(
         curved=choice.curved,
         kernel_weights=ones,
         linear_weights=ones,
+        single_weights=ones,
         dynamics=Dynamics(fit_filters(sample, part, lags)[0], 0.0, 0.0, 0.0, np.ones(sample.modes)),
         limits=Limits(1.0, 1.0, 1.0),
         flat_limits=np.zeros(len(mean), np.int64),

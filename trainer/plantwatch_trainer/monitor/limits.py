@@ -11,20 +11,25 @@ from plantwatch_trainer.monitor.building import KernelChoice
 from plantwatch_trainer.monitor.sample import Sample
 from plantwatch_trainer.monitor.settings import LimitMethod, MonitorSettings
 
-# The columns of every (rows, 5) array here.
-KERNEL, LINEAR, DYNAMIC = slice(0, 2), slice(2, 4), 4
-FLAT_SHARES = (0.02, 0.03, 0.08, 0.12, 0.75)
-CURVED_SHARES = (0.05, 0.55, 0.1, 0.1, 0.2)
+# The parts, as columns: the kernel's T² and SPE, the ellipsoid's, the worst sensor, and `dynamic`.
+PARTS = 6
+KERNEL, LINEAR, RELATION, SINGLE, DYNAMIC = slice(0, 2), slice(2, 4), 3, 4, 5
+# How they share the false-alarm rate:
+FLAT_SHARES = (0.02, 0.03, 0.06, 0.09, 0.1, 0.7)
+CURVED_SHARES = (0.03, 0.6, 0.05, 0.06, 0.06, 0.2)
+UNBOUNDED_SHARES = (0.25, 0.25, 0, 0, 0, 0.5)  # these kernels need no linear part
 CEILING = 6.0  # one row counts for at most this many times the margin from typical to the limit
 JUMP = 3.0  # times the largest healthy error
-DOUBT = 2.5  # a margin grows by this, over the number of independent rows behind it
+# A margin grows by this, over the number of independent rows behind it. It is less for `dynamic`,
+# whose smoothing hides more independent rows than it shows.
+DOUBT, DYNAMIC_DOUBT = 8.0, 2.5
 NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True)
 class Calibration:
-    weights: Floats  # (modes, 5) that even out the modes
-    limits: Floats  # (5,) for the weighted parts; infinite for a part that is not used
+    weights: Floats  # (modes, PARTS) that even out the modes
+    limits: Floats  # (PARTS,) for the weighted parts; infinite for a part that is not used
     typical: float  # of the weighted squared prediction error
     ceiling: float
     jump: float
@@ -39,6 +44,7 @@ class Tail:
     mean: float
     variance: float
     independent: float  # how many independent rows they are worth
+    doubt: float
 
     def limit(self, rate: float, method: LimitMethod) -> float:
         """The value that a share `rate` of healthy rows will exceed."""
@@ -56,11 +62,11 @@ class Tail:
             # Few rows say little about a tail, and too low a limit is the worse mistake.
             trust = self.independent * rate / (self.independent * rate + 2)
             limit = max(quantile, trust * quantile + (1 - trust) * limit)
-            limit += max(limit - self.mean, 0) * DOUBT / self.independent
+            limit += max(limit - self.mean, 0) * self.doubt / self.independent
         return max(float(limit), NEGLIGIBLE)
 
 
-def measure_tail(values: Floats, least_variance: float = 0.0) -> Tail:
+def measure_tail(values: Floats, doubt: float, least_variance: float = 0.0) -> Tail:
     """From values (rows,) in time order."""
     count, mean, variance = len(values), float(values.mean()), float(values.var())
     # The sum of the autocorrelations, up to where they die out, is the rows for each fresh one.
@@ -68,20 +74,20 @@ def measure_tail(values: Floats, least_variance: float = 0.0) -> Tail:
     covariances = np.append(np.fft.irfft(spectrum)[:count] / count, 0)
     memory = 2 * covariances[: (covariances <= 0.05 * variance).argmax()].sum() - variance
     independent = count * variance / memory if memory > variance > 0 else count
-    return Tail(np.sort(values), mean, max(variance, least_variance), independent)
+    return Tail(np.sort(values), mean, max(variance, least_variance), independent, doubt)
 
 
 def share_rate(choice: KernelChoice) -> Floats:
-    """(5,) how the false-alarm rate is divided between the parts."""
-    if choice.name != "rbf":  # these grow without bound, and need no linear part
-        return np.array([0.25, 0.25, 0, 0, 0.5])
+    """(PARTS,) how the false-alarm rate is divided between the parts."""
+    if choice.name != "rbf":
+        return np.array(UNBOUNDED_SHARES)
     return np.array(CURVED_SHARES if choice.curved else FLAT_SHARES)
 
 
 def calibrate(
     parts: Floats, sample: Sample, shares: Floats, settings: MonitorSettings
 ) -> Calibration:
-    """`parts` (rows, 5) are held out; DYNAMIC is not yet smoothed, and is NaN after a start."""
+    """`parts` (rows, PARTS) are held out; DYNAMIC is not yet smoothed, and is NaN after a start."""
     mode, starts, trusted = sample.mode, sample.ages == 0, sample.trusted
     rate, method = settings.false_alarm_rate, settings.limit_method
     parts = np.maximum(parts, 0)
@@ -89,13 +95,15 @@ def calibrate(
     parts *= weights[mode]
     errors = parts[:, DYNAMIC].copy()
     known = ~np.isnan(errors)
-    tails = [measure_tail(part) for part in parts[trusted, :DYNAMIC].T]
+    tails = [measure_tail(part, DOUBT) for part in parts[trusted, :DYNAMIC].T]
     ceiling = float(np.quantile(errors[known], 0.99)) + NEGLIGIBLE
     for _ in range(4):  # the ceiling depends on the limit, and the limit on the ceiling
         bounded, used = np.minimum(errors, ceiling), ceiling
         typical = float(bounded[known].mean())
         smoothed = typical + smooth(np.where(known, bounded - typical, 0), starts, 0.0)
-        tail = measure_tail(smoothed[known], bounded[known].var() * SMOOTHING / (2 - SMOOTHING))
+        tail = measure_tail(
+            smoothed[known], DYNAMIC_DOUBT, bounded[known].var() * SMOOTHING / (2 - SMOOTHING)
+        )
         ceiling = typical + CEILING * max(
             tail.limit(rate * shares[DYNAMIC], method) - typical, NEGLIGIBLE
         )
@@ -106,7 +114,8 @@ def calibrate(
         rates = np.minimum(stretch * rate * shares, 0.5)
         limits = np.array([tail.limit(r, method) for tail, r in zip(tails, rates, strict=True)])
         # Room left for noise and wandering would be undone by a limit that shrank to match.
-        limits[LINEAR] = np.maximum(limits[LINEAR], chdtri(1, rate))
+        linear = slice(LINEAR.start, DYNAMIC)
+        limits[linear] = np.maximum(limits[linear], chdtri(1, rate))
         return limits
 
     def index_at(limits: Floats) -> Floats:

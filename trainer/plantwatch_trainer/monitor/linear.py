@@ -10,6 +10,7 @@ from plantwatch_trainer.monitor.sample import FOLDS, Sample
 
 MOST_AXES = 256
 PATTERN_VARIANCE = 0.7  # an axis with this much of one sensor's variance is a known pattern
+REAL_AXIS = 0.5  # held-out variance along an axis, as a share of the fitted
 RIDGES = np.append(0, np.logspace(-5, 0, 16))
 
 
@@ -36,12 +37,20 @@ class _Scatter:
     def outside(self) -> int:
         return int(self.axes.shape[0] - self.axes.shape[1])
 
+    def leading(self, rank: int) -> "_Scatter":
+        outside = len(self.axes) - rank
+        rest = (self.rest * self.outside + self.variances[rank:].sum()) / outside
+        return _Scatter(self.centres, self.axes[:, :rank].copy(), self.variances[:rank], rest)
+
 
 def fit_parts(sample: Sample) -> tuple[Part, list[Part]]:
     """The model of every row, and those of the folds."""
     everything = np.ones(len(sample.mode), bool)
     splits = [(everything, ~everything), *(sample.split(fold) for fold in range(FOLDS))]
     scatters = [_measure(sample, fitted) for fitted, _ in splits]
+    if scatters[0].outside:
+        rank = _real_axes(sample, [held for _, held in splits[1:]], scatters[1:])
+        scatters = [scatter.leading(rank) for scatter in scatters]
     costs = [_ridge_costs(sample, splits[i][1], scatters[i]) for i in range(1, len(splits))]
     ridge = float(RIDGES[np.sum(costs, axis=0).argmin()])
     variances = scatters[0].variances
@@ -51,7 +60,8 @@ def fit_parts(sample: Sample) -> tuple[Part, list[Part]]:
         precisions = 1 / (scatter.variances + ridge)
         rest = 1 / (scatter.rest + ridge) if scatter.outside else 0.0
         split = np.column_stack([precisions * leading, precisions * ~leading])
-        ellipsoid = Ellipsoid(scatter.axes, precisions, rest, split)
+        play = 1 / (scatter.axes**2 @ (precisions - rest) + rest)
+        ellipsoid = Ellipsoid(scatter.axes, precisions, rest, split, play)
         origin = fitted @ sample.standard / fitted.sum()
         parts.append(Part(fitted, held, origin, scatter.centres, ellipsoid, ridge))
     return parts[0], parts[1:]
@@ -60,7 +70,7 @@ def fit_parts(sample: Sample) -> tuple[Part, list[Part]]:
 def place_modes(centres: Floats, ellipsoid: Ellipsoid) -> Modes | None:
     if len(centres) == 1:
         return None
-    pulls = ellipsoid.pull(centres)
+    pulls = ellipsoid.pull(centres, centres @ ellipsoid.axes)
     return Modes(centres, pulls.T.copy(), np.vecdot(centres, pulls) / 2)
 
 
@@ -84,6 +94,15 @@ def _measure(sample: Sample, rows: Bools) -> _Scatter:
     variances = ((stacked @ axes) ** 2).sum(axis=0) + sample.noise @ axes**2
     rest = np.vdot(stacked, stacked) + sample.noise.sum() - variances.sum()
     return _Scatter(centres, axes, variances, float(rest / (sensors - len(variances))))
+
+
+def _real_axes(sample: Sample, helds: list[Bools], scatters: list[_Scatter]) -> int:
+    """How many axes show in held-out rows too. With many sensors, the others only fit noise."""
+    shown = [
+        ((sample.deviations(held, s.centres) @ s.axes) ** 2).mean(axis=0) / s.variances
+        for held, s in zip(helds, scatters, strict=True)
+    ]
+    return int(np.flatnonzero(np.mean(shown, axis=0) > REAL_AXIS).max(initial=0)) + 1
 
 
 def _ridge_costs(sample: Sample, held: Bools, scatter: _Scatter) -> Floats:

@@ -31,7 +31,7 @@ class _Trial:
     rows: Floats  # (healthy + faulty, sensors) standardised about the part's origin
     healthy: int
     weights: Floats  # (faulty,) adding up to 1
-    linear: Floats  # (healthy + faulty,) Mahalanobis distances
+    linear: Floats  # (healthy + faulty, 2) the Mahalanobis distance, and the worst single sensor
 
     def caught(self, statistics: Floats, rates: Floats) -> Bools:
         """(rows, columns) -> (rates, faulty, columns)"""
@@ -41,7 +41,9 @@ class _Trial:
 
     def power(self, spe: Floats) -> Floats:
         """Of each column of `spe`, when it shares the false alarms with the linear model."""
-        caught = self.caught(spe, RATES / 2) | self.caught(self.linear[:, None], RATES / 2)
+        caught = self.caught(spe, RATES / 2) | self.caught(self.linear, RATES / 4).any(
+            axis=2, keepdims=True
+        )
         power: Floats = self.weights @ caught.mean(axis=0)
         return power
 
@@ -66,7 +68,7 @@ def choose_kernel(
     plain_power, plain = _judge(sample, trials, plain, settings)
     linear_power = np.mean(
         [
-            trial.weights @ trial.caught(trial.linear[:, None], RATES).mean(axis=0)
+            trial.weights @ trial.caught(trial.linear, RATES / 2).any(axis=2).mean(axis=0)
             for trial in trials
         ]
     )
@@ -80,8 +82,6 @@ def choose_kernel(
             if power < last + TIE:
                 break
             last = power
-    if DEBUG:
-        print(linear_power, plain_power, best_power)
     if best_power < linear_power + CLEAR_GAIN:
         return plain
     return replace(best, curved=settings.kernel == "rbf")
@@ -137,7 +137,10 @@ def _make_trial(
     healthy = sample.standard[thin(held, HEALTHY_ROWS)]
     rows = np.vstack([healthy, *groups]) - part.origin
     _, deviations = locate(place_modes(part.centres - part.origin, part.ellipsoid), rows)
-    linear = np.vecdot(deviations, part.ellipsoid.pull(deviations))
+    pull = part.ellipsoid.pull(deviations, deviations @ part.ellipsoid.axes)
+    linear = np.column_stack(
+        [np.vecdot(deviations, pull), (pull**2 * part.ellipsoid.play).max(axis=1)]
+    )
     shares = np.concatenate(weights)
     return _Trial(part, rows, len(healthy), shares / shares.sum(), linear)
 
@@ -152,8 +155,6 @@ def _judge(
     for trial, spectrum in zip(trials, spectra, strict=True):
         powers += trial.power(spectrum.errors(trial.rows, counts)) / len(trials)
     fewest = int((powers >= powers.max() - TIE).argmax())
-    if DEBUG:
-        print(choice.sensors.sum(), choice.whitening, choice.width, powers.round(2))
     return float(powers[fewest]), replace(choice, components=counts[fewest])
 
 

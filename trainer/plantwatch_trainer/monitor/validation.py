@@ -7,7 +7,15 @@ import numpy as np
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.dynamics import prediction_errors
 from plantwatch_agent.model.monitor import Limits, Monitor, assess
-from plantwatch_trainer.monitor.limits import DYNAMIC, KERNEL, LINEAR, Calibration
+from plantwatch_trainer.monitor.limits import (
+    DYNAMIC,
+    KERNEL,
+    LINEAR,
+    PARTS,
+    RELATION,
+    SINGLE,
+    Calibration,
+)
 from plantwatch_trainer.monitor.linear import Part
 from plantwatch_trainer.monitor.sample import Sample
 
@@ -15,8 +23,8 @@ BLOCK = 2048
 
 
 def held_out_parts(sample: Sample, folds: list[Part], monitors: list[Monitor]) -> Floats:
-    """(rows, 5) for `calibrate`, from each fold's monitor without limits."""
-    parts = np.empty((len(sample.mode), 5))
+    """(rows, PARTS) for `calibrate`, from each fold's monitor without limits."""
+    parts = np.empty((len(sample.mode), PARTS))
     for part, monitor in zip(folds, monitors, strict=True):
         lags = monitor.lags
         needed = np.flatnonzero(np.convolve(part.held, np.ones(lags + 1))[lags:])
@@ -26,7 +34,9 @@ def held_out_parts(sample: Sample, folds: list[Part], monitors: list[Monitor]) -
             errors = prediction_errors(
                 monitor.dynamics.filters, np.pad(seen.along, ((lags, 0), (0, 0)))
             )
-            scored = np.column_stack([seen.kernel, seen.linear, np.vecdot(errors, errors)])
+            scored = np.column_stack(
+                [seen.kernel, seen.linear, seen.drops.max(axis=1), np.vecdot(errors, errors)]
+            )
             wanted = part.held[rows] & (rows >= needed[first])
             parts[rows[wanted]] = scored[wanted] * _learning(part)
         parts[sample.ages < lags, DYNAMIC] = np.nan
@@ -34,14 +44,15 @@ def held_out_parts(sample: Sample, folds: list[Part], monitors: list[Monitor]) -
 
 
 def _learning(part: Part) -> Floats:
-    """(5,) how much smaller each part will be once the fit has all rows, and not just a fold's.
+    """(PARTS,) how much smaller each part will be once the fit has all rows, and not just a fold's.
 
-    Whitening r axes by a covariance from n rows inflates a new row's squared length n / (n − r) times.
+    Whitening r axes by a covariance from n rows inflates a new row's squared length n / (n − r)
+    times. Ridges remove some of that, so only half of the difference is counted on.
     """
     rank, fitted = len(part.ellipsoid.precisions), part.fitted.sum()
-    factors = np.ones(5)
-    if fitted > 2 * rank:  # with fewer, the ridge holds the inflation down
-        factors[LINEAR.stop - 1 :] = (1 - rank / fitted) / (1 - rank / len(part.fitted))
+    factors = np.ones(PARTS)
+    if fitted > 2 * rank:
+        factors[[RELATION, DYNAMIC]] = np.sqrt((1 - rank / fitted) / (1 - rank / len(part.fitted)))
     return factors
 
 
@@ -59,6 +70,7 @@ def with_limits(monitor: Monitor, calibration: Calibration) -> Monitor:
         monitor,
         kernel_weights=weights[:, KERNEL].copy(),
         linear_weights=weights[:, LINEAR] * limits[KERNEL] / limits[LINEAR],
+        single_weights=weights[:, [SINGLE]] * [0, spe / limits[SINGLE]],
         dynamics=dynamics,
         limits=Limits(t2, spe, float(limits[DYNAMIC])),
     )
