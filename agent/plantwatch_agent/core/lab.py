@@ -1,30 +1,171 @@
-"""Corrects one target's predictions by the errors that lab results reveal."""
+"""Corrects one target's predictions by the errors that lab results reveal.
+
+The error of the row being predicted is forecast from the errors of the latest results. The forecast
+starts as their smoothed level. As results gather, a small regression learns from them what suits
+this plant at this delay: how fast to follow, whether to extrapolate, and how much of the model's
+own movement to believe. The interval comes from how far off such forecasts have been.
+
+The correction is a function of the sensor and of the MOST_RESULTS results with the latest sample
+times, whatever order they came in. So nothing else need be stored: after a restart or a model swap,
+make a new `LabCorrection` and add the results again with the current model's predictions.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
+from plantwatch_agent.core.lab_errors import NORMAL_95, STRAY, believable, noise_of, since_steps
 from plantwatch_agent.model.arrays import Floats
-from plantwatch_agent.model.predictor import Predictions
+from plantwatch_agent.model.predictor import HUGE, Predictions
 from plantwatch_agent.model.soft import SoftSensor
 
 MOST_RESULTS = 400
+DEFAULT_GAIN = 0.2  # how far the smoothed level moves towards each new error
+GAINS = (DEFAULT_GAIN, 1.0, 0.4, 0.05)  # the regression may mix in faster and slower levels
+MEMORY = 120.0  # results over which a past error's weight falls by a factor of e
+CAUTION = 10.0  # results' worth of belief that the default forecast needs no change
+PRIOR_RESULTS = 2.0  # results' worth of belief in the model's own interval
+COVERAGE = 0.95
+
+
+class Evidence(NamedTuple):
+    """The results in order of sample time. Arrays have one row for each."""
+
+    newest: float  # the last sample time
+    spacing: float  # the usual time between samples
+    errors: Floats  # measured − predicted, with mistakes held back
+    inflation: Floats  # above 1 where the model was fitted on the result, and so flatters it
+    predicted: Floats
+    usual: Floats  # the predictions' smoothed level
+    level: Floats  # the errors' smoothed level
+    signs: Floats  # (results, signs) other levels and the trend, less `level`
+
+
+class Rule(NamedTuple):
+    """The corrected value is offset + gain × the model's."""
+
+    offset: float
+    gain: float
+    half_width: float
 
 
 class LabCorrection:
-    """A function of the sensor and of the MOST_RESULTS results with the latest sample times."""
+    """Times may be in any unit, such as epoch seconds or rows."""
 
     def __init__(self, sensor: SoftSensor) -> None:
         self._sensor = sensor
         self._results: dict[float, tuple[float, float]] = {}
+        # Worked out on first use, so that adding many results at once costs next to nothing.
+        self._evidence: Evidence | None = None
+        self._rules: dict[int, Rule] = {}
 
     def add(self, time: float, measured: float, predicted: float) -> None:
-        """Take a result, with the current model's uncorrected prediction for its sample's row."""
+        """Take a result, with the current model's uncorrected prediction for its sample's row.
+
+        It replaces an earlier result with the same time. One that is not a number is ignored.
+        """
+        if not (math.isfinite(time) and abs(measured) < HUGE and abs(predicted) < HUGE):
+            return
         self._results[time] = measured, predicted
         if len(self._results) > MOST_RESULTS:
             del self._results[min(self._results)]
+        self._evidence = None
+        self._rules.clear()
 
     def apply(self, times: Floats, predictions: Predictions) -> Predictions:
-        """Correct the uncorrected predictions for the rows at `times` (rows,)."""
-        if not self._results:
+        """Correct the model's own predictions for the rows at `times` (rows,)."""
+        if not self._results or not len(times):
             return predictions
-        recent = np.array([self._results[time] for time in sorted(self._results)[-5:]])
-        return predictions._replace(value=predictions.value + np.median(recent @ [1, -1]))
+        if self._evidence is None:
+            self._evidence = _weigh(self._results, self._sensor)
+        evidence = self._evidence
+        rules = [self._rule(evidence, time) for time in times.tolist()]
+        offset, gain, half_width = rules[0] if len(rules) == 1 else np.array(rules).T
+        # Rows unlike the training rows keep some of their wider interval. Only some, because the
+        # lab results have probably been taken on such rows too.
+        widening = np.sqrt(predictions.half_width / self._sensor.half_width)
+        value = offset + gain * predictions.value
+        return Predictions(value, half_width * widening, predictions.outside, predictions.estimated)
+
+    def _rule(self, evidence: Evidence, time: float) -> Rule:
+        samples_ahead = (time - evidence.newest) / evidence.spacing
+        lead = round(max(1, min(samples_ahead, len(evidence.errors) // 3)))
+        if lead not in self._rules:
+            self._rules[lead] = _learn(evidence, lead, self._sensor.half_width)
+        return self._rules[lead]
+
+
+def _weigh(results: dict[float, tuple[float, float]], sensor: SoftSensor) -> Evidence:
+    order = sorted(results)
+    times = np.array(order, dtype=np.float64)
+    measured, predicted = np.array([results[time] for time in order]).T
+    noise = noise_of(measured - predicted, sensor)
+    errors = since_steps(believable(measured - predicted, noise, sensor.spread), noise)
+    # A prediction from a broken sensor is no more to be learnt from than a mistyped result.
+    middle = np.median(measured)
+    predicted = middle + believable(predicted - middle, sensor.spread, sensor.spread)
+    # The model's claim of no error counts as a result, unless the first two plainly refute it.
+    doubt = 0.0 if len(errors) > 1 and abs(errors[:2]).min() > STRAY * noise else 1.0
+    level, *others = (_smoothed(errors, gain, doubt * (1 - gain)) for gain in GAINS)
+    trend = np.diff(errors, prepend=errors[0])
+    learnt = (times >= sensor.learnt[0]) & (times <= sensor.learnt[1])
+    return Evidence(
+        newest=order[-1],
+        spacing=float(np.median(np.diff(times))) if len(times) > 1 else 1.0,
+        errors=errors,
+        inflation=np.where(learnt, sensor.optimism, 1.0),
+        predicted=predicted,
+        usual=_smoothed(predicted, DEFAULT_GAIN, doubt=0.0),
+        level=level,
+        signs=np.column_stack([*(others - level), trend]),
+    )
+
+
+def _smoothed(values: Floats, gain: float, doubt: float) -> Floats:
+    """Exponentially weighted means so far (n,), as if a zero of weight `doubt` had come first."""
+    weights = (1 - gain) ** np.arange(len(values))
+    means: Floats = np.convolve(values, weights)[: len(values)] / (
+        weights.cumsum() + doubt * weights
+    )
+    return means
+
+
+def _learn(evidence: Evidence, lead: int, prior_half_width: float) -> Rule:
+    """Regress each result's error on what was known `lead` results before it."""
+    if len(evidence.errors) <= lead:
+        return Rule(evidence.level[-1], 1.0, prior_half_width + abs(evidence.level[-1]))
+    movement = evidence.predicted[lead:] - evidence.usual[:-lead]
+    x = np.column_stack([evidence.signs[:-lead], movement])
+    y = evidence.errors[lead:] - evidence.level[:-lead]
+    weights = np.exp(np.arange(1 - len(y), 1) / MEMORY)
+    weighted = x * weights[:, None]
+    gram = weighted.T @ x
+    # Relative to y, a penalty keeps slopes near 1 at most; relative to x, it stops a few results
+    # from giving the same slope to a sign that varies far more than the error does.
+    variance = weights @ y**2 + (1e-3 * prior_half_width) ** 2
+    penalty = CAUTION / 2 * (variance + gram.diagonal()) / weights.sum()
+    inverse = np.linalg.inv(gram + np.diag(penalty))
+    slopes = inverse @ (y @ weighted)
+
+    # Forecasts up to `lead` apart share their errors, so each pulls the fit as if it were several.
+    leverage = np.vecdot(x @ inverse, weighted) * math.sqrt(lead)
+    misses = np.abs(y - x @ slopes) / np.maximum(1 - leverage, 0.3) * evidence.inflation[lead:]
+    count = len(y) / lead
+    half_width = math.sqrt(
+        (count * _quantile(misses, weights) ** 2 + PRIOR_RESULTS * prior_half_width**2)
+        / (count + PRIOR_RESULTS)
+    )
+    offset = evidence.level[-1] + evidence.signs[-1] @ slopes[:-1] - evidence.usual[-1] * slopes[-1]
+    return Rule(offset, 1 + slopes[-1], half_width)
+
+
+def _quantile(misses: Floats, weights: Floats) -> float:
+    """What the next miss should stay within, counting it as one more of unknown size."""
+    order = np.argsort(misses)
+    totals = weights[order].cumsum()
+    rank = np.searchsorted(totals, COVERAGE * (totals[-1] + 1))
+    if rank < len(misses):
+        return float(misses[order[rank]])
+    # Too few to hold their own 95th percentile.
+    return NORMAL_95 * math.sqrt(weights @ misses**2 / totals[-1] * (1 + 2 / len(misses)))

@@ -66,7 +66,7 @@ class Predictor:
         nearest = (projected @ self._minus_twice_landmarks + self._landmark_lengths).min(axis=1)
         remoteness = (nearest + squared_lengths(projected)) / sensor.far
         beyond = ((centred < sensor.leeway[0]) | (centred > sensor.leeway[1])).any(axis=1)
-        # Held-out errors say nothing of rows far from the data, so the interval grows with distance.
+        # Held-out errors say nothing of rows far from the data, so the interval grows there.
         widening = np.sqrt(np.minimum(np.maximum(remoteness, 1.0), MOST_WIDENING**2))
         value = prediction(sensor, centred, projected)
         return Predictions(value, sensor.half_width * widening, beyond | (remoteness > 1), guessed)
@@ -74,7 +74,8 @@ class Predictor:
     def _cells(self, positions: Ints, firsts: Ints, sensors: int) -> Ints:
         """Where in the flattened rows each tap is read: (rows, taps)."""
         sources = np.maximum(positions[:, None] - self.sensor.lags, firsts[:, None])
-        return sources * sensors + self.sensor.columns
+        cells: Ints = sources * sensors + self.sensor.columns
+        return cells
 
     def _after_past(self, filled: Floats, estimated: Bools | None) -> tuple[Floats, Bools | None]:
         if self._past is None:

@@ -67,8 +67,9 @@ class SoftSensor:
     far: float  # so is a row whose squared distance to every landmark is more than this
 
     half_width: float  # of the 95% interval, from held-out errors
+    spread: float  # the target's standard deviation
     optimism: float  # how many times larger held-out errors were than errors on fitted rows
-    last_sample: float | None  # time of the newest lab value fitted on, if the history had times
+    learnt: tuple[float, float]  # times (or rows) of the first and last lab values fitted on
 
 
 def soft_output(sensor: SoftSensor, x: Array) -> Array:

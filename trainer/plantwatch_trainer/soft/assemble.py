@@ -18,6 +18,7 @@ from plantwatch_trainer.soft.view import View, fit_view
 
 COVERAGE = 0.95
 LINEAR_LANDMARKS = 64  # a linear model has them only to tell when a row is outside
+MOST_OPTIMISM = 1000.0
 PROBE_ROWS = 2000
 MOST_INFLUENCES = 8
 
@@ -53,10 +54,11 @@ def fit_inputs(
         landmarks=landmarks,
         terms=terms,
         leeway=np.zeros((2, len(coefficients))),
-        far=_far(u[:: 1 + len(u) // PROBE_ROWS], landmarks),
+        far=far_from(u, landmarks, share=0.99),
         half_width=0.0,
+        spread=float(samples.y.std()),
         optimism=1.0,
-        last_sample=None,
+        learnt=(0.0, 0.0),
     )
 
 
@@ -66,12 +68,6 @@ def finish(draft: SoftSensor, checked: Samples, held_out: Floats, present: Sampl
     `present` holds every sensor's own value, whose range is wider than that of its means.
     """
     errors = held_out - checked.y
-    # The rank that makes a new error fall within the interval with at least this chance.
-    rank = min(len(errors), int(np.ceil(COVERAGE * (len(errors) + 1))))
-    half_width = max(np.sort(np.abs(errors))[rank - 1], 1e-9 * checked.y.std())
-    # By differences, because lab feedback removes the slow part of both kinds of error.
-    fitted = np.diff(_predict(draft, checked.x) - checked.y)
-    optimism = rms(np.diff(errors)) / max(float(rms(fitted)), 1e-3 * half_width)
 
     # A window becomes one tap for each of its rows, with an equal share of its weights.
     windows = draft.recipe.windows
@@ -88,8 +84,8 @@ def finish(draft: SoftSensor, checked: Samples, held_out: Floats, present: Sampl
         coefficients=draft.coefficients[source] / span,
         projection=draft.projection[source] / span[:, None],
         leeway=np.array([low - margin, high + margin])[:, columns] - draft.centre[source],
-        half_width=float(half_width),
-        optimism=float(max(optimism, 1.0)),
+        half_width=max(half_width_of(errors), 1e-9 * draft.spread),
+        optimism=optimism_of(errors, predict_inputs(draft, checked.x) - checked.y),
     )
 
 
@@ -118,7 +114,20 @@ def influences(draft: SoftSensor, samples: Samples, names: tuple[str, ...]) -> l
     ]
 
 
-def _predict(draft: SoftSensor, x: Floats) -> Floats:
+def half_width_of(errors: Floats) -> float:
+    """What a new error like these (n,) stays within, with a chance of at least COVERAGE."""
+    rank = min(len(errors), int(np.ceil(COVERAGE * (len(errors) + 1))))
+    return float(np.sort(np.abs(errors))[rank - 1])
+
+
+def optimism_of(held_out: Floats, fitted: Floats) -> float:
+    """Compares errors by their differences, because lab feedback removes their slow part."""
+    honest, flattered = float(rms(np.diff(held_out))), float(rms(np.diff(fitted)))
+    return min(honest / flattered, MOST_OPTIMISM) if honest > flattered > 0 else 1.0
+
+
+def predict_inputs(draft: SoftSensor, x: Floats) -> Floats:
+    """The agent's predictions (n,) from taps x (n, taps) that have been read already."""
     centred = x - draft.centre
     return np.asarray(prediction(draft, centred, centred @ draft.projection))
 
@@ -147,10 +156,11 @@ def _solve_kernels(
     return Solution(view, view.projection @ slopes, intercept, landmarks, terms)
 
 
-def _far(u: Floats, landmarks: Floats) -> float:
-    """A squared distance from the landmarks that rows like u (n, directions) seldom exceed."""
+def far_from(u: Floats, landmarks: Floats, share: float) -> float:
+    """Twice the squared distance from the landmarks within which `share` of u's rows lie."""
+    u = u[:: 1 + len(u) // PROBE_ROWS]
     distances = squared_lengths(u)[:, None] + squared_lengths(landmarks) - 2 * u @ landmarks.T
     # A landmark is no distance from itself, which says nothing of new rows.
     nearest = np.where(distances > 1e-9, distances, np.inf).min(axis=1)
     nearest = nearest[np.isfinite(nearest)]
-    return max(2 * float(np.quantile(nearest, 0.99)) if len(nearest) else 0.0, 0.5)
+    return max(2 * float(np.quantile(nearest, share)) if len(nearest) else 0.0, 0.5)

@@ -114,13 +114,17 @@ class Sums:
         return pls_path(gram.dot, self.cross * scales, components).coefficients * scales[:, None]
 
 
-def sum_features(kernels: Kernels, landmarks: Floats, u: Floats, y: Floats) -> Sums:
-    """Add up the sums over rows u (n, directions) and y (n,), a chunk at a time."""
+def make_basis(kernels: Kernels, landmarks: Floats, low: Floats, high: Floats) -> Basis:
     roots = tuple(
-        np.eye(u.shape[1]) if k.name == "linear" else inverse_root(k(landmarks, landmarks), CUTOFF)
+        np.eye(len(low)) if k.name == "linear" else inverse_root(k(landmarks, landmarks), CUTOFF)
         for k in kernels
     )
-    basis = Basis(kernels, landmarks, roots, u.min(axis=0), u.max(axis=0))
+    return Basis(kernels, landmarks, roots, low, high)
+
+
+def sum_features(kernels: Kernels, landmarks: Floats, u: Floats, y: Floats) -> Sums:
+    """Add up the sums over rows u (n, directions) and y (n,), a chunk at a time."""
+    basis = make_basis(kernels, landmarks, u.min(axis=0), u.max(axis=0))
     # Summing about a rough mean keeps a wide kernel's large constant part from swamping the rest.
     rough = basis(u[:: max(1, len(u) // 32)]).mean(axis=0)
     level = float(y.mean())

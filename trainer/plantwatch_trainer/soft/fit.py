@@ -15,32 +15,26 @@ from plantwatch_agent.model.soft import Method, Mixture, Recipe, SoftSensor
 from plantwatch_agent.model.soft_summary import USEFUL_R2, SoftSummary
 from plantwatch_trainer.history import History, Progress
 from plantwatch_trainer.soft.assemble import finish, fit_inputs, influences
-from plantwatch_trainer.soft.folds import Fold, make_folds, rms, simplest
-from plantwatch_trainer.soft.judge import choose_view, mistyped
+from plantwatch_trainer.soft.folds import make_folds, rms, simplest
+from plantwatch_trainer.soft.judge import choose_view
 from plantwatch_trainer.soft.lags import choose_windows
 from plantwatch_trainer.soft.pls import Pls, fit_pls, standardise
 from plantwatch_trainer.soft.samples import (
-    MOST_CELLS,
     Fill,
     Samples,
-    ages,
     labelled,
     reach_of,
-    read_inputs,
-    wild,
-    without,
+    times_of,
 )
 from plantwatch_trainer.soft.search import Surface, SwarmSearch, search_kpls, search_lssvm
 from plantwatch_trainer.soft.settings import SoftSettings
+from plantwatch_trainer.soft.study import Study, prepare
 from plantwatch_trainer.soft.trial import Trial, try_kernels, try_pls
 from plantwatch_trainer.soft.validation import Validation, make_splits
 
 SEARCH_SAMPLES = 2000
 SEARCH_CELLS = 600_000
 SEARCH_LANDMARKS = 128
-TRIAL_SAMPLES = 5000
-TRIAL_CELLS = 1_500_000
-LEAST_GAP = 5  # rows between a held-out block and the rows fitted on
 
 
 @dataclass(frozen=True)
@@ -63,17 +57,6 @@ class SoftFit:
     pls: Pls | None  # coefficients and loadings for `inputs`, if PLS was tried
 
 
-@dataclass(frozen=True)
-class Study:
-    """The samples for one choice of inputs."""
-
-    present: Samples  # with every sensor's own value
-    samples: Samples  # to fit on
-    checked: Samples  # those of them to validate on
-    folds: list[Fold]  # of `checked`
-    left_out: int
-
-
 def fit_soft_sensor(
     history: History, target: str, y: Floats, settings: SoftSettings, progress: Progress, fill: Fill
 ) -> SoftFit:
@@ -92,33 +75,20 @@ def fit_soft_sensor(
     recipe = Recipe(windows, whitening=0.0, focus=0, mixture=Mixture(linear=1.0), strength=1.0)
     trials, surface, swarm = [], None, None
     if settings.method in ("auto", "pls"):
-        trials.append(try_pls(recipe, study.checked, study.folds, settings.components))
+        trials.append(try_pls(recipe, study, settings.components))
     if settings.method != "pls":
         progress(f"{target}: searching kernels")
         recipes, surface, swarm = _search(recipe, study.samples, settings, linear)
         progress(f"{target}: comparing methods on held-out blocks")
-        trials += kernel_trials(recipes, study, settings)
+        trials += try_kernels(recipes, study, settings)
     return conclude(history, target, study, trials, settings, surface, swarm)
-
-
-def prepare(history: History, present: Samples, left_out: int, windows: Ints, fill: Fill) -> Study:
-    """Read the inputs, and leave out the samples that would mislead a fit."""
-    reach = reach_of(windows)
-    kept = without(present, ages(history, present.rows) < reach).thinned(MOST_CELLS // len(windows))
-    samples = Samples(kept.rows, read_inputs(history, kept.rows, windows, fill), kept.y)
-    if reach:
-        samples = without(samples, wild(samples.x))
-    samples = without(samples, mistyped(samples))
-    checked = samples.thinned(min(TRIAL_SAMPLES, TRIAL_CELLS // len(windows)))
-    folds = make_folds(checked.rows, max(reach, LEAST_GAP))
-    return Study(present, samples, checked, folds, left_out + len(kept) - len(samples))
 
 
 def _search(
     recipe: Recipe, samples: Samples, settings: SoftSettings, linear: bool
 ) -> tuple[dict[Method, Recipe], Surface | None, SwarmSearch | None]:
     samples = samples.thinned(min(SEARCH_SAMPLES, SEARCH_CELLS // samples.x.shape[1]))
-    folds = make_folds(samples.rows, max(reach_of(recipe.windows), LEAST_GAP))
+    folds = make_folds(samples.rows, reach_of(recipe.windows))
     view = (0.0, 0) if linear else choose_view(samples, folds)
     recipe = replace(recipe, whitening=view[0], focus=view[1])
     landmarks = min(settings.landmarks, SEARCH_LANDMARKS)
@@ -132,19 +102,6 @@ def _search(
         swarm = search_lssvm(Validation(splits), samples.y, settings)
         recipes["lssvm"] = replace(recipe, mixture=swarm.score.mixture, strength=swarm.score.gamma)
     return recipes, surface, swarm
-
-
-def kernel_trials(
-    recipes: dict[Method, Recipe], study: Study, settings: SoftSettings
-) -> list[Trial]:
-    """Try recipes that share one view."""
-    first = next(iter(recipes.values()))
-    view = first.whitening, first.focus
-    splits = make_splits(study.checked, study.folds, view, settings.landmarks, settings.seed)
-    return [
-        try_kernels(method, recipe, splits, study.checked.y, settings.components)
-        for method, recipe in recipes.items()
-    ]
 
 
 def conclude(
@@ -163,8 +120,8 @@ def conclude(
     best = trials[0 if plain and simplest(errors) == 0 else np.mean(errors, axis=1).argmin()]
     draft = fit_inputs(target, best.method, best.recipe, samples, settings)
     sensor = finish(draft, study.checked, best.held_out, study.present)
-    if history.times is not None:
-        sensor = replace(sensor, last_sample=float(history.times[samples.rows[-1]]))
+    first, last = times_of(history, study.present.rows[[0, -1]]).tolist()
+    sensor = replace(sensor, learnt=(first, last))
     score = best.score(y)
     mean_errors = np.concatenate([y[fold.test] - y[fold.train].mean() for fold in study.folds])
     summary = SoftSummary(

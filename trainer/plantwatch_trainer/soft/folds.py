@@ -1,12 +1,14 @@
 """Contiguous validation blocks, and choosing between candidates by their errors on them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from plantwatch_agent.model.arrays import Floats, Ints
 
+LEAST_GAP = 5  # rows between a held-out block and the rows fitted on
 WORTHWHILE = 0.02  # a more complex candidate must lower the error by this share
 
 
@@ -17,17 +19,17 @@ class Fold(NamedTuple):
     test: slice
 
 
-def make_folds(rows: Ints, gap: int) -> list[Fold]:
-    """Blocks of the samples at `rows`, each trained on what lies over `gap` rows away from it."""
-    count = 10 if len(rows) < 300 else 5  # with few samples, a fifth is too much to do without
+def make_folds(rows: Ints, reach: int) -> list[Fold]:
+    """Blocks of the samples at `rows`, each kept apart from its training rows by the lags."""
+    count = 10 if len(rows) < 300 else 5  # few samples cannot spare a fifth
     edges = np.linspace(0, len(rows), min(count, len(rows) // 3) + 1).astype(int)
-    gap = min(gap, int(rows[-1] - rows[0]) // 50, len(rows) // 8)
+    gap = min(max(reach, LEAST_GAP), int(rows[-1] - rows[0]) // 50, len(rows) // 8)
     return [
         Fold(
             np.flatnonzero((rows < rows[start] - gap) | (rows > rows[stop - 1] + gap)),
             slice(start, stop),
         )
-        for start, stop in zip(edges[:-1], edges[1:], strict=True)
+        for start, stop in pairwise(edges)
     ]
 
 

@@ -32,7 +32,7 @@ def input_errors(splits: Sequence[tuple[Samples, Samples]], linear: bool) -> Flo
     for train, test in splits:
         predictions = [pls_predictions(train.x, train.y, test.x, QUICK_COMPONENTS)]
         if not linear:
-            view = fit_view(train.x, train.y, whitening=0.0, focus=2)
+            view = fit_view(train.x, train.y, whitening=0.5, focus=2)
             predictions.append(_kernel_predictions(view, train, test))
         table.append(rms(np.hstack(predictions) - test.y[:, None]))
     return _at_best_setting(table)

@@ -27,6 +27,9 @@ SEARCH_CELLS = 8_000_000
 SEARCH_SAMPLES = (500, 3000)  # fewest worth looking further back for, and most
 MOST_LADDER_INPUTS = 160
 LADDER_DEPTHS = (2, 6, 16, 32, 64, 128, 256, 1000)
+ROWS_PER_DEPTH = 25  # a ladder needs a history this many times its depth to be told from luck
+HALF_FAVOUR_LAG = 100
+SIZE_COST = 0.015  # twice the inputs must lower the error by about 1%
 SPECTRUM = 400  # this many columns are one instrument's channels, and are taken as they are
 # Rows that do not look like a time series may still be sorted by the target, and then their
 # neighbours help a little in validation and not at all afterwards.
@@ -59,12 +62,17 @@ def choose_windows(
         splits = [(t[fold.train], t[fold.test]) for t, fold in zip(tables, folds, strict=True)]
         return input_errors(splits, linear)
 
-    by_fold, picked = Screen(x, kept.y, linear).select(folds)
+    # Among thousands of old windows some fit by luck, so recent ones get the benefit of the doubt.
+    favour = 1 / (1 + (windows[:, 1] + windows[:, 2] - 1) / HALF_FAVOUR_LAG)
+    by_fold, picked = Screen(x, kept.y, favour, linear).select(folds)
+    deepest = int(kept.rows[-1] - kept.rows[0]) // ROWS_PER_DEPTH
     # A candidate is its inputs for each fold, then for all rows: no fold's own rows pick for it.
-    candidates = list(_candidates(windows, len(columns), [*by_fold, picked]))
+    candidates = list(_candidates(windows, len(columns), [*by_fold, picked], deepest))
     table = [errors(inputs[:-1]) for inputs in candidates]
     lagged = [bool((windows[inputs[-1], 1:] != (0, 1)).any()) for inputs in candidates]
-    choice = simplest(table)
+    sizes = np.array([len(inputs[-1]) for inputs in candidates])
+    best = int((np.mean(table, axis=1) * sizes**SIZE_COST).argmin())
+    choice = best if simplest([table[0], table[best]]) else 0
     if linear and not lagged[choice]:
         return present
     ordered = history.times is not None or _runs_smoothly(x, len(columns))
@@ -76,7 +84,9 @@ def choose_windows(
     return chosen
 
 
-def _candidates(windows: Ints, sensors: int, picked: list[Ints]) -> Iterator[list[Ints]]:
+def _candidates(
+    windows: Ints, sensors: int, picked: list[Ints], deepest: int
+) -> Iterator[list[Ints]]:
     """Sets of positions among `windows`, the simplest first."""
     present = np.arange(sensors)
     yield [present] * len(picked)
@@ -84,11 +94,12 @@ def _candidates(windows: Ints, sensors: int, picked: list[Ints]) -> Iterator[lis
     if len(windows) == sensors:
         return
     yield [np.union1d(present, inputs) for inputs in picked]
+    yield [_filled_in(windows, inputs) for inputs in picked]
     size = sensors
     for depth in LADDER_DEPTHS:
         rungs = set(_ladder(depth))
         on_ladder = np.array([(lag, span) in rungs for _, lag, span in windows.tolist()])
-        if on_ladder.sum() == size:
+        if on_ladder.sum() == size or depth > deepest:
             return
         size = on_ladder.sum()
         if size <= MOST_LADDER_INPUTS:
@@ -97,6 +108,19 @@ def _candidates(windows: Ints, sensors: int, picked: list[Ints]) -> Iterator[lis
         found = [on_ladder & np.isin(windows[:, 0], windows[inputs, 0]) for inputs in picked]
         if found[-1].sum() <= MOST_LADDER_INPUTS:
             yield [np.flatnonzero(inputs) for inputs in found]
+
+
+def _filled_in(windows: Ints, picked: Ints) -> Ints:
+    """The picked windows, and short ones between them: a smooth response after a dead time."""
+    sensors, lags, spans = windows.T
+    wanted = np.zeros(len(windows), dtype=bool)
+    for sensor in np.unique(sensors[picked]):
+        own = picked[sensors[picked] == sensor]
+        first, end = lags[own].min(), (lags + spans)[own].max()
+        short = np.where(lags < first + 8, spans == 1, (spans == 4) & (lags % 4 == 0))
+        wanted |= (sensors == sensor) & short & (lags >= first) & (lags < end)
+    wanted[picked] = True
+    return np.flatnonzero(wanted) if wanted.sum() <= MOST_LADDER_INPUTS else picked
 
 
 def _shapes(reach: int) -> list[tuple[int, int]]:

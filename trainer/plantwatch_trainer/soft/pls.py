@@ -48,7 +48,7 @@ def pls_path(times_gram: Callable[[Floats], Floats], cross: Floats, components: 
         weight = left / length
         rotation = weight - (loadings[:a] @ weight) @ rotations[:a]
         product = times_gram(rotation)
-        variance = rotation @ product
+        variance = float(rotation @ product)
         largest = max(largest, variance)
         if variance <= 1e-15 * largest * (rotation @ rotation):
             break

@@ -56,10 +56,16 @@ def reach_of(windows: Ints) -> int:
     return int((windows[:, 1] + windows[:, 2]).max()) - 1
 
 
+def times_of(history: History, rows: Ints) -> Floats:
+    """Epoch seconds, or the rows' numbers where the history has no times."""
+    return rows.astype(np.float64) if history.times is None else history.times[rows]
+
+
 def ages(history: History, rows: Ints) -> Ints:
     """How many unbroken rows precede each of `rows`."""
     starts = np.concatenate([[0], np.flatnonzero(history.starts)])
-    return rows - starts[np.searchsorted(starts, rows, side="right") - 1]
+    firsts: Ints = starts[np.searchsorted(starts, rows, side="right") - 1]
+    return rows - firsts
 
 
 def read_inputs(history: History, rows: Ints, windows: Ints, fill: Fill) -> Floats:

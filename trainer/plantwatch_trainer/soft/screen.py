@@ -20,9 +20,13 @@ PRODUCT_POOL = 48
 
 
 class Screen:
-    """Forward selection among z-scored candidates x (n, candidates) for y (n,)."""
+    """Forward selection among z-scored candidates x (n, candidates) for y (n,).
 
-    def __init__(self, x: Floats32, y: Floats, linear: bool) -> None:
+    What a candidate explains is multiplied by its `favour` (candidates,).
+    """
+
+    def __init__(self, x: Floats32, y: Floats, favour: Floats, linear: bool) -> None:
+        self._favour = favour
         self._x, self._y = x, (y - y.mean()) / (y.std() or 1.0)
         self._powers = [x] if linear else [x, x * x]
 
@@ -34,10 +38,23 @@ class Screen:
             [rms(left[fold.test]) for _, left in path]
             for fold, path in zip(folds, paths, strict=True)
         ]
-        count = 1 + simplest(np.array(errors).T, margin=0.01)
-        whole = list(islice(self._steps(np.arange(len(self._y))), count))
+        helpful = 1 + simplest(np.array(errors).T, margin=0.01)
+        whole = list(islice(self._steps(np.arange(len(self._y))), helpful))
+        count = self._beyond_luck([left for _, left in whole])
         picked = [np.unique([i for term, _ in p[:count] for i in term]) for p in (*paths, whole)]
         return picked[:-1], picked[-1]
+
+    def _beyond_luck(self, errors: Sequence[Floats]) -> int:
+        """How many steps to keep, charging each what the luckiest candidate gains by chance.
+
+        Slow signals agree by chance far more than their length suggests. How much follows from
+        how the step's spectrum overlaps that of the errors it leaves.
+        """
+        power = np.abs(np.fft.fft([self._y, *errors])) ** 2
+        steps = np.abs(np.fft.fft(np.diff([self._y, *errors], axis=0))) ** 2
+        chance = (steps * power[1:]).sum(axis=1)
+        evidence = steps.sum(axis=1) ** 2 / (chance + 1e-12)  # a squared t statistic
+        return 1 + int(np.cumsum(evidence - 2 * np.log(self._x.shape[1])).argmax())
 
     def _steps(self, train: Ints) -> Iterator[tuple[Factors, Floats]]:
         """Each term taken, and every row's error after it. Only `train` rows are learnt from."""
@@ -59,12 +76,13 @@ class Screen:
             probes = (np.array([column, left]) * mask).astype(np.float32)
             along, pull = np.stack([probes @ power for power in self._powers], axis=1)
             spare -= along**2
-            gains = pull**2 / np.maximum(spare, floor)
+            gains = self._favour * pull**2 / np.maximum(spare, floor)
             power, index = np.unravel_index(gains.argmax(), gains.shape)
             term = (int(index),) * (int(power) + 1)
             if len(self._powers) > 1:
                 pair = self._best_pair(used, probes[1], mask)
-                if (self._outside(pair, basis, mask) @ probes[1]) ** 2 > gains.max():
+                gain = (self._outside(pair, basis, mask) @ probes[1]) ** 2
+                if gain * self._favour[list(pair)].prod() > gains.max():
                     term = pair
             used += term
 

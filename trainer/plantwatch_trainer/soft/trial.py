@@ -1,6 +1,5 @@
 """A method's last test, at full size: it settles the strength and gives the held-out errors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,11 +7,12 @@ import numpy as np
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.soft import Method, Recipe
 from plantwatch_agent.model.soft_summary import MethodScore
-from plantwatch_trainer.soft.folds import Fold, flattest, rms
+from plantwatch_trainer.soft.folds import flattest, rms
 from plantwatch_trainer.soft.pls import pls_predictions
-from plantwatch_trainer.soft.samples import Samples
 from plantwatch_trainer.soft.search import KPLS_COMPONENTS
-from plantwatch_trainer.soft.validation import Split, Validation
+from plantwatch_trainer.soft.settings import SoftSettings
+from plantwatch_trainer.soft.study import Study
+from plantwatch_trainer.soft.validation import Validation, make_splits
 
 PLS_COMPONENTS = 40
 GAMMA_STEPS = 10.0 ** np.arange(-1.5, 1.6, 0.5)
@@ -44,30 +44,31 @@ class Trial:
         return f"{components}, {'polynomial' if mixture.polynomial else 'linear'} kernel"
 
 
-def try_pls(
-    recipe: Recipe, samples: Samples, folds: Sequence[Fold], components: int | None
-) -> Trial:
-    most = min(components or PLS_COMPONENTS, samples.x.shape[1], len(samples) - 1)
-    predictions = [
-        pls_predictions(samples.x[fold.train], samples.y[fold.train], samples.x[fold.test], most)
-        for fold in folds
-    ]
+def try_pls(recipe: Recipe, study: Study, components: int | None) -> Trial:
+    x, y = study.checked.x, study.checked.y
+    most = min(components or PLS_COMPONENTS, x.shape[1], len(y) - 1)
+    predictions = [pls_predictions(x[f.train], y[f.train], x[f.test], most) for f in study.folds]
     counts = np.arange(1.0, most + 1)
-    return _settle("pls", recipe, counts, np.vstack(predictions), samples.y, bool(components))
+    return _settle("pls", recipe, counts, np.vstack(predictions), y, bool(components))
 
 
-def try_kernels(
-    method: Method, recipe: Recipe, splits: Sequence[Split], y: Floats, components: int | None
-) -> Trial:
-    """For an LS-SVM, γ is tried around the recipe's."""
-    validation = Validation(splits)
-    if method == "kpls":
-        counts = np.arange(1.0, (components or KPLS_COMPONENTS) + 1)
-        predictions = validation.kpls(recipe.mixture, len(counts))
-        return _settle(method, recipe, counts, predictions, y, bool(components))
-    gammas = np.clip(recipe.strength * GAMMA_STEPS, *GAMMA_RANGE)
-    predictions = np.column_stack([validation.lssvm(recipe.mixture, gamma) for gamma in gammas])
-    return _settle(method, recipe, gammas, predictions, y, by_hand=False)
+def try_kernels(recipes: dict[Method, Recipe], study: Study, settings: SoftSettings) -> list[Trial]:
+    """Try recipes that share one view. For an LS-SVM, γ is tried around the recipe's."""
+    first = next(iter(recipes.values()))
+    view = first.whitening, first.focus
+    splits = make_splits(study.checked, study.folds, view, settings.landmarks, settings.seed)
+    trials = []
+    for method, recipe in recipes.items():
+        validation = Validation(splits)
+        if method == "kpls":
+            strengths = np.arange(1.0, (settings.components or KPLS_COMPONENTS) + 1)
+            predictions = validation.kpls(recipe.mixture, len(strengths))
+        else:
+            strengths = np.clip(recipe.strength * GAMMA_STEPS, *GAMMA_RANGE)
+            predictions = np.column_stack([validation.lssvm(recipe.mixture, g) for g in strengths])
+        by_hand = method == "kpls" and settings.components is not None
+        trials.append(_settle(method, recipe, strengths, predictions, study.checked.y, by_hand))
+    return trials
 
 
 def _settle(
