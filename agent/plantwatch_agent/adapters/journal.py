@@ -67,6 +67,7 @@ class Journal:
         self._db: sqlite3.Connection | None = None
         self._retry_at = 0.0
         self._in_the_way = False  # the file is damaged, and is to be moved before we write
+        self._read_only = False  # if that is the file's fault and not the disk's, a new one helps
         self._changed_assets: set[str] = set()
         self._changed_letters: set[int] = set()
         self._changed_subscriptions = False
@@ -120,7 +121,10 @@ class Journal:
             if not self.problem:
                 log.error("Cannot write %s: %s. Monitoring goes on.", self._path, error)
             self.problem = f"alarm state is in memory only: {self._path}: {error}"
-            if _shows_damage(error):
+            code = getattr(error, "sqlite_errorcode", None)
+            self._read_only = code == sqlite3.SQLITE_READONLY
+            disk_or_lock = isinstance(error, OSError | sqlite3.OperationalError)
+            if code == sqlite3.SQLITE_ERROR or not disk_or_lock:  # that code: a table is missing
                 self._give_up(error)
             self._retry_at = now + RETRY_SECONDS
             self._disconnect()
@@ -170,7 +174,7 @@ class Journal:
 
     def _open(self) -> sqlite3.Connection:
         """Open the file, in a transaction that replaces its content with what is in memory."""
-        if self._in_the_way or not self._path.exists():
+        if self._in_the_way or self._read_only or not self._path.exists():
             self._start_anew()
         self._db = sqlite3.connect(self._path, timeout=1)
         # A rollback journal that stays allocated lets commits go on when the disk has filled up.
@@ -191,7 +195,7 @@ class Journal:
                 part.rename(part.with_name(f"damaged-{stamp}-{part.name}"))
             elif part.name == f"{FILE_NAME}-journal":  # SQLite would play it into the new file
                 part.unlink()
-        self._in_the_way = False
+        self._in_the_way = self._read_only = False
         with closing(sqlite3.connect(":memory:")) as draft:
             draft.executescript(_SCHEMA)
             self._changed_assets, self._changed_letters = set(self.records), set(self.outbox)
@@ -212,13 +216,6 @@ class Journal:
                 db.execute("DELETE FROM subscriptions")
                 rows = map(_sealed, self.subscriptions)
                 db.executemany("INSERT INTO subscriptions VALUES (?, ?)", rows)
-
-
-def _shows_damage(error: Exception) -> bool:
-    """Whether the file is at fault, rather than the disk or a lock."""
-    if isinstance(error, sqlite3.OperationalError):  # that code stands for a missing table
-        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
-    return not isinstance(error, OSError)
 
 
 def _sealed(*cells: Any) -> tuple[Any, ...]:
