@@ -15,6 +15,7 @@ from plantwatch_trainer.delays import choose_delays, plant_memory
 from plantwatch_trainer.history import History, Progress
 from plantwatch_trainer.monitor.fit import MonitorFit, fit_monitor
 from plantwatch_trainer.monitor.settings import MonitorSettings
+from plantwatch_trainer.refit.specimen import refittable, take_specimen
 from plantwatch_trainer.soft.fit import SoftFit, fit_soft_sensor
 from plantwatch_trainer.soft.settings import SoftSettings
 
@@ -65,7 +66,8 @@ def train(
         origin=origin_of(history, files, (*notes, *dataset.notes)),
         validation=Validation(monitor.summary, rows_between, tuple(fit.summary for fit in soft)),
     )
-    return Training(model, dataset, monitor, soft)
+    specimen = take_specimen(history, monitor, dataset.targets.values())
+    return Training(refittable(model, specimen), dataset, monitor, soft)
 
 
 def origin_of(history: History, files: Sequence[DataFile], notes: Sequence[str]) -> Origin:

@@ -22,7 +22,7 @@ from plantwatch_agent.core.scores import Scores
 
 FILE_NAME = "history.sqlite"
 BATCH_SECONDS = 120.0
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 2 << 20
 BLOCK_BYTES = 128 << 10
 RETRY_SECONDS = 30.0
 SPARE_BYTES = 64 << 20  # left free on the disk, for alarms and models
@@ -47,6 +47,11 @@ class HistoryStore:
         self._due: float | None = None  # monotonic
         self._hurries = HURRIES
         self._failed = self._damaged = False
+
+    @classmethod
+    def for_reading(cls, state_dir: Path) -> "HistoryStore":
+        """For a process beside the agent, which can afford to wait for a batch to be written."""
+        return cls(state_dir, math.inf, wait=60.0)
 
     def record(
         self,
@@ -98,13 +103,13 @@ class HistoryStore:
         self._due = None
         if not self._drafts and not self._labs:
             return
+        self.problem = None
         try:
             self._write()
+            self._failed = False
         except _TROUBLE as error:
             self._failed = True
             self._note(error)
-        else:
-            self._failed, self.problem = False, None
 
     def close(self) -> None:
         self.flush()
@@ -212,7 +217,8 @@ class HistoryStore:
         if self.path.exists():
             kept = self.path.with_name(f"{FILE_NAME}.damaged-{clock.time_ns() // 10**9}")
             self.path.rename(kept)
-            self.dropped[f"damaged history files, kept as {FILE_NAME}.damaged-*"] += 1
+            self.problem = f"The history was damaged. It is kept as {kept}, and a new one begun."
+            self.dropped["damaged history files"] += 1
         self._damaged = False
         self.path.parent.mkdir(parents=True, exist_ok=True)
 

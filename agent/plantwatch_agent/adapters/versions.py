@@ -21,7 +21,7 @@ from typing import NamedTuple
 import msgspec
 
 from plantwatch_agent.adapters.files import write_atomically
-from plantwatch_agent.adapters.ledger import FORMAT, Ledger
+from plantwatch_agent.adapters.ledger import FORMAT, Ledger, News
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.artifact import load_model, parse_model, read_artifact
 from plantwatch_agent.model.manifest import Model
@@ -128,6 +128,31 @@ class Versions:
         self.write(f"{version}{'.commissioned' * commissioned}.onnx", data)
         ledger.current = ledger.newest = version
 
+    def roll_back(self, version: int | None, time: float) -> News:
+        """Make another kept version current: by default, the one that the current one replaced."""
+        with self.editing() as ledger:
+            left, first = ledger.current, ledger.commissioned
+            kept = sorted(v for v in self.files() if first <= v <= ledger.newest and v != left)
+            earlier = [v for v in kept if v < left and v not in ledger.withdrawn]
+            if version is None and not earlier:
+                raise UserError(
+                    f"version {left} is the commissioned model; to go further back, put the "
+                    "earlier file where the config names the model"
+                )
+            version = earlier[-1] if version is None else version
+            if version not in kept:
+                others = ", ".join(map(str, kept)) or "none"
+                raise UserError(
+                    f"--to is {version}; the versions beside the current one are: {others}"
+                )
+            self.load(version)
+            ledger.current, ledger.accepted, ledger.drift = version, [], None
+            gone = {*ledger.withdrawn, *range(version + 1, ledger.newest + 1)}
+            ledger.withdrawn = sorted(gone & {*kept, left} - {version})
+            news = ledger.tell("rolled_back", time, f"Went from version {left} to {version}.")
+            ledger.rolled_back = news.number
+        return news
+
     def write(self, name: str, data: bytes) -> None:
         write_atomically(self.folder / name, data)
         self._hand_over(self.folder / name)
@@ -149,7 +174,7 @@ class Versions:
         def enter(ledger: Ledger) -> int:
             first = not ledger.newest
             version = model.version if first else ledger.newest + 1
-            ledger.digest, ledger.drift, ledger.accepted = digest, None, []
+            ledger.digest, ledger.drift, ledger.accepted, ledger.rolled_back = digest, None, [], 0
             ledger.commissioned = ledger.current = ledger.newest = version
             if not first:
                 ledger.tell("commissioned", time, f"The configured model is now version {version}.")

@@ -17,6 +17,7 @@ from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.model.predictor import Predictor
 
 MOST_WAITING = 1000  # results whose rows have not come yet
+UNMATCHED = "lab results with no usable row at their time"
 
 
 class LabFeed:
@@ -30,6 +31,7 @@ class LabFeed:
         self._predictors = {sensor.target: Predictor(sensor) for sensor in self._model.soft}
         self._waiting: dict[tuple[str, float], float] = {}
         self._reached = -math.inf  # the latest row's time
+        self._next = math.inf  # no waiting sample was taken before this
 
     def restore(self, reached: float) -> None:
         self._reached = reached
@@ -47,22 +49,24 @@ class LabFeed:
         for target, value in usable.items():
             self._history.record_lab(self._asset, target, time, value)
             if not self._take(target, time, value):
-                self._dropped["lab results with no usable row at their time"] += 1
+                self._dropped[UNMATCHED] += 1
 
     def advance(self, reached: float) -> None:
         """Rows up to this time are recorded."""
         self._reached = reached
-        if self._waiting:
-            for target, time in [key for key in self._waiting if not self._is_ahead(key[1])]:
-                if not self._take(target, time, self._waiting.pop((target, time))):
-                    self._dropped["lab results with no usable row at their time"] += 1
+        if self._is_ahead(self._next):
+            return
+        waiting, self._waiting, self._next = self._waiting, {}, math.inf
+        for (target, time), value in waiting.items():
+            if not self._take(target, time, value):
+                self._dropped[UNMATCHED] += 1
 
     def _is_ahead(self, time: float) -> bool:
         return time > self._reached + (self._model.period or 0) / 2
 
     def _take(self, target: str, time: float, value: float) -> bool:
         if self._is_ahead(time):
-            self._waiting[target, time] = value
+            self._waiting[target, time], self._next = value, min(self._next, time)
             if len(self._waiting) > MOST_WAITING:
                 del self._waiting[max(self._waiting, key=lambda key: key[1])]
                 self._dropped["lab results too far ahead of the rows"] += 1

@@ -1,0 +1,211 @@
+"""Swapping models: by a refit, by a new file, and by a rollback."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from plantwatch_agent.adapters import versions
+from plantwatch_agent.core.rules import Rules
+from plantwatch_agent.errors import UserError
+from plantwatch_trainer.refit import job
+from plantwatch_trainer.refit.backtest import weights_only
+from tests.refit.device import Device, trained
+from tests.refit.plants import ramp
+
+
+@pytest.fixture
+def drifting(healthy):
+    healthy[:, 2] += ramp(len(healthy), 0, 12_000, 1.5)
+    return healthy
+
+
+def promote(device, model):
+    with device.versions.editing() as ledger:
+        device.versions.add(ledger, ledger.newest + 1, weights_only(model))
+    device.refresh()
+
+
+def another(model):
+    return replace(model, origin=replace(model.origin, notes=("trained elsewhere",)))
+
+
+def test_a_swap_changes_no_score_and_clears_no_alarm(device, tmp_path, model, healthy):
+    healthy[200:, 2] += 0.5
+    expected = Device(tmp_path / "unswapped", model).feed(healthy[:400]).monitor.index
+    device.feed(healthy[:300])
+    device.install(another(model))
+    assert device.refresh()
+    scores = device.feed(healthy[300:400])
+    assert scores.model.version == 2
+    np.testing.assert_allclose(scores.monitor.index, expected[300:], rtol=1e-4)
+    assert device.events("process") == ["raised"]
+    assert device.events("model") == ["commissioned"]
+
+
+def test_the_configured_file_is_never_written_and_takes_over_only_when_changed(
+    device, model, drifting
+):
+    before = device.file.read_bytes()
+    device.run(drifting[:1000], 1000)
+    assert (device.watch.model.version, device.file.read_bytes()) == (2, before)
+    device.install(model)
+    assert not device.refresh()
+    device.install(trained(drifting[1000:1500, :5]))
+    device.restart()
+    assert (device.watch.model.version, len(device.watch.model.sensors)) == (3, 5)
+    device.feed(drifting[1500:1550, :5])
+    assert "only 50 new healthy rows" in device.refit().details["message"]
+
+
+@pytest.mark.parametrize("damage", ["cut", "gone", "unsuitable"])
+def test_a_bad_new_file_leaves_the_model_running_and_raises_the_data_alarm(tmp_path, model, damage):
+    def rules(candidate):
+        if candidate.origin.notes:
+            raise UserError("it does not suit")
+        return Rules()
+
+    device = Device(tmp_path, model, rules)
+    good = device.file.read_bytes()
+    device.file.write_bytes(good[:9000] if damage == "cut" else weights_only(another(model)))
+    if damage == "gone":
+        device.file.unlink()
+    for start in (device.refresh, device.restart):
+        assert not start()
+        assert device.watch.model.version == 1
+        assert device.active("data")
+    device.file.write_bytes(good)
+    device.refresh()
+    assert device.events("data") == ["raised", "cleared"]
+
+
+def test_a_file_half_copied_raises_no_alarm(device, model):
+    data = weights_only(another(model))
+    for part in (data[:5000], data, data):
+        device.file.write_bytes(part)
+        device.watch.refresh(device.time)
+    assert (device.watch.model.version, device.events("data")) == (2, [])
+
+
+def test_a_damaged_version_gives_way_to_the_newest_readable_one(device, model, drifting):
+    promote(device, model)
+    promote(device, model)
+    device.versions.files()[3].write_bytes(b"worn out")
+    device.restart()
+    assert (device.watch.model.version, device.active("data")) == (2, True)
+    device.run(drifting[:1000], 1000)
+    assert (device.watch.model.version, device.active("data")) == (4, False)
+
+
+def test_with_no_readable_model_the_start_is_refused(device):
+    for file in (device.file, *device.versions.files().values()):
+        file.write_bytes(b"")
+    with pytest.raises(UserError, match=r"model\.onnx"):
+        device.restart()
+
+
+def test_a_damaged_ledger_is_kept_and_rebuilt(device, model, drifting):
+    promote(device, model)
+    device.versions.ledger_file.write_bytes(b"\0" * 100)
+    (device.versions.folder / "memory.npz").write_bytes(b"PK\3\4 and no more")
+    device.restart()
+    assert device.watch.model.version == 2
+    device.run(drifting[:1000], 1000)
+    assert device.events("model") == ["promoted"]
+    assert (device.versions.folder / "ledger.json.damaged").read_bytes() == b"\0" * 100
+
+
+def test_a_ledger_of_a_newer_format_is_left_alone(device):
+    device.versions.ledger_file.write_text('{"format": 2}')
+    device.restart()
+    assert "upgrade" in device.panel.alarms["data"].message
+    with pytest.raises(OSError, match="upgrade"):
+        device.refit()
+    assert device.versions.ledger_file.read_text() == '{"format": 2}'
+
+
+def test_an_unwritable_state_folder_stops_neither_a_start_nor_a_swap(tmp_path, model):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state" / "models").touch()  # permissions would not stop root
+    device = Device(tmp_path, model)
+    assert (device.watch.model.version, device.refresh()) == (1, False)
+    device.install(another(model))
+    assert device.refresh()
+    with pytest.raises(UserError, match="cannot store"):
+        device.watch.accept(0.0, None, device.time, "me")
+
+
+def test_versions_are_bounded_and_the_commissioned_one_stays(device, model):
+    for _ in range(15):
+        promote(device, model)
+    assert sorted(device.versions.files()) == [1, *range(7, 17)]
+
+
+def test_the_next_refit_does_not_undo_a_rollback(device, drifting):
+    device.run(drifting[:2000], 1000)
+    assert device.watch.model.version == 3
+    for version in (2, 1):
+        device.versions.roll_back(None, device.time)
+        device.refresh()
+        assert device.watch.model.version == version
+    with pytest.raises(UserError, match="commissioned"):
+        device.versions.roll_back(None, device.time)
+    assert "rolled back" in device.refit().details["message"]
+    device.run(drifting[2000:4000], 1000)
+    assert device.watch.model.version == 1
+    device.watch.accept(None, None, device.time, "me")
+    assert device.refit().details["model"] == 4
+
+
+def test_a_rollback_during_a_refit_wins(device, model, drifting):
+    promote(device, model)
+    device.feed(drifting[:1000])
+
+    def slowly(candidate):
+        device.versions.roll_back(None, device.time)
+        return weights_only(candidate)
+
+    assert job.refit_asset(device.site, job.Refit(), device.time, slowly).event == "declined"
+    assert device.versions.read().current == 1
+
+
+@pytest.mark.parametrize("writes", [0, 1, 2])
+def test_a_refit_killed_at_any_write_harms_nothing(device, drifting, monkeypatch, writes):
+    device.feed(drifting[:1000])
+    write, done = versions.write_atomically, []
+
+    def dying(path, data):
+        if len(done) == writes:
+            path.with_name(f".{path.name}.1.tmp").write_bytes(data[:100])
+            raise KeyboardInterrupt
+        done.append(write(path, data))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(versions, "write_atomically", dying)
+        with pytest.raises(KeyboardInterrupt):
+            device.refit()
+    device.restart()
+    assert (device.watch.model.version, device.active("data")) == (1 + (writes == 2), False)
+    device.refit()
+    assert device.watch.model.version >= 2
+    assert not list(device.versions.folder.glob(".*"))
+
+
+def test_each_outcome_is_announced_once(device, healthy):
+    device.refit()
+    device.restart()
+    device.feed(healthy[:10])
+    device.refit()
+    assert device.events("model") == ["declined", "declined"]
+    assert "only 10 new" in device.watch.overview()["news"][-1]["message"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_what_root_writes_belongs_to_the_owner_of_the_state_folder(tmp_path, model, drifting):
+    (tmp_path / "state").mkdir()
+    os.chown(tmp_path / "state", 12345, 12345)
+    Device(tmp_path, model).run(drifting[:1000], 1000)
+    written = list((tmp_path / "state").glob("models/**/*"))
+    assert len(written) == 5
+    assert {path.stat().st_uid for path in written} == {12345}

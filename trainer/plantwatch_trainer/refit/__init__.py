@@ -1,0 +1,1 @@
+"""Scheduled refits that follow drift and never learn a fault. docs/refits.md gives the rules."""

@@ -1,0 +1,162 @@
+"""A file through the agent's own watch, history and refits, in a temporary state folder."""
+
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from plantwatch_agent.adapters.history import HistoryStore
+from plantwatch_agent.config.keys import History, Refit
+from plantwatch_agent.core.alarms import Event, Panel
+from plantwatch_agent.core.aligner import Rows
+from plantwatch_agent.core.rules import Rules
+from plantwatch_agent.core.scores import Scores, join
+from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.artifact import seal
+from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.service.watch import WARM_UP_ROWS, Watch
+from plantwatch_trainer.dataset.aligning import model_rows
+from plantwatch_trainer.dataset.cadence import row_times
+from plantwatch_trainer.dataset.targets import Samples, samples_in
+from plantwatch_trainer.export import _replace_arrays
+from plantwatch_trainer.refit.job import Site, refit_asset
+from plantwatch_trainer.tables.table import Table
+
+ASSET = "backtest"
+BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """In rows, counted from the first after the training rows."""
+
+    refit_every: int = 0  # 0 for never
+    refit: Refit = field(default_factory=Refit)
+    lab_every: int = 0  # 0 for no lab results
+    lab_delay: int = 0
+
+
+class Step(NamedTuple):
+    """Consecutive rows scored by one model."""
+
+    rows: Rows
+    scores: Scores
+    events: list[Event]  # alarms, and the outcome of a refit just before these rows
+    measured: Floats  # (rows, targets) the file's target values; NaN where it has none
+
+
+def first_rows(table: Table, count: int) -> Table:
+    def blocks(names: Sequence[str], step: int) -> Iterator[Floats]:
+        left = count
+        for block in table.blocks(names, step):
+            yield block[:left]
+            if (left := left - len(block)) <= 0:
+                return
+
+    times = None if table.times is None else table.times[:count]
+    return replace(table, times=times, rows=count, blocks=blocks)
+
+
+def backtest(model: Model, table: Table, train_rows: int, schedule: Schedule) -> Iterator[Step]:
+    """Run the table's rows after `train_rows`, as a device with this model would have."""
+    trained_to = row_times(table)[train_rows - 1]
+    samples = [samples_in(table, target) for target in model.targets]
+    with (
+        tempfile.TemporaryDirectory(prefix="plantwatch-") as folder,
+        closing(HistoryStore(Path(folder), History().max_mb * 2**20)) as history,
+    ):
+        site = Site(ASSET, Path(folder) / "model.onnx", Path(folder), history)
+        site.configured.write_bytes(weights_only(model))
+        device = None
+        for rows in _cut(model_rows(model, table), BLOCK_ROWS):
+            trained = int(np.searchsorted(rows.times, trained_to, side="right"))
+            if trained and trained_to - rows.times[-1] <= _warm_up_span(model):
+                history.record(ASSET, model.sensors, model.period, rows.part(slice(trained)))
+            if trained < len(rows.times):
+                device = device or _Device(site, schedule)
+                rows = rows.part(slice(trained, None))
+                yield from device.run(rows, _measured(rows.times, samples, model.period))
+
+
+def weights_only(model: Model) -> bytes:
+    """A model file that the agent can run, without the graph, which takes seconds to trace."""
+    proto = onnx.ModelProto()
+
+    def store(name: str, array: Floats) -> str:
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        return name
+
+    return seal(proto, _replace_arrays(model, "model", store))
+
+
+class _Device:
+    def __init__(self, site: Site, schedule: Schedule) -> None:
+        self._site, self._schedule = site, schedule
+        self._watch = Watch(*site, Panel(), lambda _: Rules())
+        self._done = 0
+        self._at_lab: deque[tuple[int, float, dict[str, float]]] = deque()  # due row, time, results
+
+    def run(self, rows: Rows, measured: Floats) -> Iterator[Step]:
+        self._take_samples(rows.times, measured)
+        every, first = self._schedule.refit_every, 0
+        while first < len(rows.times):
+            if every and self._done and not self._done % every:
+                self._refit(float(rows.times[first]))
+            end = first + every - self._done % every if every else len(rows.times)
+            part = rows.part(slice(first, end))
+            scores = self._score(part)
+            yield Step(part, scores, self._watch.panel.take_events(), measured[first:end])
+            first = end
+
+    def _take_samples(self, times: Floats, measured: Floats) -> None:
+        every, targets = self._schedule.lab_every, self._watch.model.targets
+        for row in range(-self._done % every, len(times), every) if every else ():
+            values = zip(targets, measured[row].tolist(), strict=True)
+            if results := {target: value for target, value in values if not np.isnan(value)}:
+                due = self._done + row + self._schedule.lab_delay
+                self._at_lab.append((due, float(times[row]), results))
+
+    def _score(self, rows: Rows) -> Scores:
+        parts, first = [], 0
+        while first < len(rows.times):
+            while self._at_lab and self._at_lab[0][0] <= self._done:
+                self._watch.add_lab(*self._at_lab.popleft()[1:])
+            end = first + self._at_lab[0][0] - self._done if self._at_lab else len(rows.times)
+            parts.append(self._watch.process(rows.part(slice(first, end))))
+            self._done += len(parts[-1].alarm)
+            first = end
+        return join(parts, np.zeros(len(rows.times), np.bool_))
+
+    def _refit(self, time: float) -> None:
+        self._site.history.flush()
+        refit_asset(self._site, self._schedule.refit, time, weights_only)
+        self._watch.refresh(time)
+
+
+def _warm_up_span(model: Model) -> float:
+    """In seconds, or in rows where the data has no time."""
+    reach = max((sensor.reach for sensor in model.soft), default=0)
+    return (WARM_UP_ROWS + reach) * (model.period or 1)
+
+
+def _measured(times: Floats, samples: Sequence[Samples], period: float | None) -> Floats:
+    """For each row, each target's sample taken within half a period of it."""
+    measured = np.full((len(times), len(samples)), np.nan)
+    half = (period or 0) / 2
+    for column, (sampled, values) in enumerate(samples):
+        first = np.searchsorted(sampled, times - half)
+        near = np.append(sampled, np.inf)[first] <= times + half * (1 - 1e-9)
+        measured[near, column] = values[first[near]]
+    return measured
+
+
+def _cut(blocks: Iterable[Rows], most: int) -> Iterator[Rows]:
+    for rows in blocks:
+        for first in range(0, len(rows.times), most):
+            yield rows.part(slice(first, first + most))

@@ -1,0 +1,175 @@
+"""One refit of the monitor: choose the rows, measure the drift, fit a candidate, and judge it."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+
+from plantwatch_agent.adapters.ledger import MOST_ACCEPTED, Drift
+from plantwatch_agent.adapters.recording import ALARM
+from plantwatch_agent.core.health import listed
+from plantwatch_agent.core.times import iso
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_trainer.monitor.fit import fit_monitor
+from plantwatch_trainer.monitor.settings import MonitorSettings
+from plantwatch_trainer.refit.case import Case
+from plantwatch_trainer.refit.course import LEAST_ERA
+from plantwatch_trainer.refit.faults import (
+    faults_to_catch,
+    note_faults,
+    outrunning_drift,
+    unsettled,
+)
+from plantwatch_trainer.refit.gate import Exam, Verdict, exceeding, judge, power
+from plantwatch_trainer.refit.gauge import make_gauge
+from plantwatch_trainer.refit.material import Material, gather
+from plantwatch_trainer.refit.memory import Memory
+from plantwatch_trainer.refit.movement import moved_too_far
+from plantwatch_trainer.refit.specimen import RefittableModel, take_specimen
+from plantwatch_trainer.refit.window import Window, read_window, remember, survey
+from plantwatch_trainer.training import origin_of
+
+LEAST_NEW = 100  # healthy rows since the current monitor was fitted
+RATE_SHARE = (
+    0.6  # of the false alarms asked for; the rest were left out with the alarms they raised
+)
+REINSTATE = 0.99  # of the current monitor's exceedances, under which the commissioned one returns
+MOST_COMPARED = (5000, 500_000)  # rows and cells
+MOST_AVERAGED = 5000  # rows
+
+
+@dataclass(frozen=True)
+class MonitorOutcome:
+    verdict: Verdict
+    drift: Drift | None
+    memory: Memory
+    model: RefittableModel | None = None  # the one with the monitor to promote
+
+
+def refit_monitor(case: Case, memory: Memory) -> MonitorOutcome:
+    window = survey(case, memory.notes)
+    reference = case.completed(case.commissioned.specimen.recording()).values
+    gauge = make_gauge(case.commissioned.monitor, reference)
+    drifted = outrunning_drift(case, window, gauge)
+    usable = (window.verdicts.healthy & window.inside) | drifted
+    new = int((usable & (window.rows.numbers >= memory.notes.fitted)).sum())
+    troubled = unsettled(window, drifted)
+    if window.taught.any() and not window.teaching and window.rows.flag(ALARM)[-1]:
+        reason = f"the accepted period has fewer than {LEAST_ERA} rows; accept a longer one"
+        return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
+    if not (window.teaching or troubled) and new < min(LEAST_NEW, window.size // 2):
+        reason = f"only {new:,} new healthy rows have been recorded"
+        return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
+    memory = remember(case, window, memory).noting(seen=case.rows.stop, interval=window.interval)
+    if troubled and not window.teaching:
+        return _wait_or_reinstate(case, window, memory)
+
+    material = gather(case, window, memory, gauge, usable)
+    memory = note_faults(case, window, memory, material.leveller, drifted)
+    if window.teaching:
+        homes = [*memory.notes.homes, _mean(case, material, material.taught).tolist()]
+        memory = memory.noting(homes=homes[-MOST_ACCEPTED:])
+    if drift := _drift(case, memory, material, reference):
+        reason = f"{listed(list(drift.moved))} moved past the bound since commissioning"
+        outcome = MonitorOutcome(Verdict(False, reason), drift, memory)
+    else:
+        outcome = _try_candidate(case, memory, material, drifted)
+    # An accepted alarm that could not be learned is tried again while it is in the window.
+    if outcome.model or not (window.taught & window.rows.flag(ALARM))[-window.size :].any():
+        outcome = replace(outcome, memory=outcome.memory.noting(handled=case.ledger.told))
+    return outcome
+
+
+def _wait_or_reinstate(case: Case, window: Window, memory: Memory) -> MonitorOutcome:
+    """Nothing is learned in a fault. But a plant may go back, as when a sensor is calibrated."""
+    fresh = window.rows.numbers >= max(case.rows.stop - window.interval, memory.notes.fitted)
+    alarmed = fresh & window.rows.flag(ALARM) & window.verdicts.running
+    if alarmed.sum() >= LEAST_NEW:
+        rows = read_window(case, window, alarmed, MOST_COMPARED).rows
+        now, first = (exceeding(model.monitor, rows) for model in (case.current, case.commissioned))
+        if first < REINSTATE * now:
+            reason = (
+                f"the commissioned monitor is back, as it exceeds on {first:.0%} of the alarmed "
+                f"rows, against {now:.0%}"
+            )
+            memory = memory.noting(fitted=case.rows.stop, barred=case.rows.stop)
+            return MonitorOutcome(Verdict(True, reason), None, memory, case.commissioned)
+    reason = (
+        "a process alarm stands, or has only just cleared. If this is the new normal, accept it"
+    )
+    return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
+
+
+def _drift(case: Case, memory: Memory, material: Material, reference: Floats) -> Drift | None:
+    before, names = case.ledger.drift, case.current.sensors
+    moved = moved_too_far(
+        case.commissioned.monitor,
+        reference,
+        _mean(case, material, material.recent if material.window.teaching else None),
+        memory.notes.homes,
+        case.settings.drift_bound,
+        [names.index(name) for name in before.moved] if before else [],
+    )
+    first = before.first if before else float(material.rows.times[0])
+    return Drift(first, {names[column]: size for column, size in moved.items()}) if moved else None
+
+
+def _mean(case: Case, material: Material, marked: Bools | None) -> Floats:
+    """Of the window's rows, or the marked ones, as they would read now. No spike sways it."""
+    positions = np.arange(len(material.recent)) if marked is None else np.flatnonzero(marked)
+    rows = material.rows.take(positions[:: len(positions) // MOST_AVERAGED + 1])
+    values = case.completed(material.leveller.level(rows)).values
+    mean: Floats = np.clip(values, *np.quantile(values, [0.01, 0.99], axis=0)).mean(axis=0)
+    return mean
+
+
+def _try_candidate(
+    case: Case, memory: Memory, material: Material, drifted: Bools
+) -> MonitorOutcome:
+    window, leveller = material.window, material.leveller
+    settings = msgspec.convert(case.commissioned.settings["monitor"], MonitorSettings)
+    held = material.hold_out(memory.notes.fitted)
+    try:
+        candidate = _fit(case, material, held, settings)
+    except UserError as error:
+        return MonitorOutcome(Verdict(False, f"no monitor can be fitted: {error}"), None, memory)
+    if memory.notes.power is None:
+        memory = memory.noting(power=power(case.commissioned.monitor, material.specimen.rows))
+    ahead = np.linspace(0, window.interval, len(held))
+    exam = Exam(
+        rate=settings.false_alarm_rate,
+        newest=material.rows.take(held if window.teaching else held[len(held) // 2 :]).rows,
+        coming=leveller.level(material.rows.take(held), ahead).rows,
+        older=leveller.level(material.specimen, window.interval / 2).rows,
+        faults=faults_to_catch(case, window, memory, leveller, drifted),
+        first_power=None if window.teaching else memory.notes.power,
+    )
+    verdict = judge(exam, case.current, candidate)
+    if not verdict.promote:
+        return MonitorOutcome(verdict, None, memory)
+    memory = memory.noting(fitted=case.rows.stop)
+    if drifted.any():
+        memory = memory.noting(excused=case.rows.stop)
+    if window.teaching:
+        memory = memory.noting(power=power(candidate.monitor, exam.older))
+    return MonitorOutcome(verdict, None, memory, candidate)
+
+
+def _fit(case: Case, material: Material, held: Ints, settings: MonitorSettings) -> RefittableModel:
+    current, first = case.current, case.commissioned.monitor
+    history = material.fitting_rows(current.sensors, held)
+    settings = replace(settings, false_alarm_rate=RATE_SHARE * settings.false_alarm_rate)
+    fit = fit_monitor(history, settings, lambda _: None)
+    note = f"A refit of version {current.version}, on this window and older rows."
+    times = material.rows.times
+    return replace(
+        current,
+        # Only unbroken history shows how long a value may stay flat, and these rows are cut up.
+        monitor=replace(fit.monitor, flat_limits=first.flat_limits, resting=first.resting),
+        specimen=take_specimen(history, fit, [np.full(len(history), np.nan)] * len(current.soft)),
+        origin=replace(
+            origin_of(history, (), [note]), first=iso(times.min()), last=iso(times.max())
+        ),
+        validation=replace(current.validation, monitor=fit.summary),
+    )
