@@ -6,6 +6,9 @@ import time
 
 import pytest
 
+from plantwatch_agent.adapters.broker import Connector
+from plantwatch_agent.adapters.link import Link
+from plantwatch_agent.config import Broker as BrokerKeys
 from tests.reliability.ordeal import SHORT_DELAYS, Ordeal, reading
 from tests.reliability.proxy import Proxy
 from tests.support.agent import Agent, asset_config
@@ -99,3 +102,21 @@ def test_a_server_that_is_no_broker_is_reported_and_tried_again(tmp_path, model)
                     time.sleep(0.05)
             assert "MQTT" in wait_for(lambda: agent.status()["problems"])[0]
             assert "Traceback" not in agent.log
+
+
+def test_scores_that_come_round_to_an_events_message_id_do_not_confirm_it(broker):
+    def turn(until):
+        link.maintain(time.monotonic())
+        link.read()
+        link.flush()
+        return until()
+
+    with Proxy(broker.port) as proxy:
+        link = Link(Connector(BrokerKeys(port=proxy.port)), "id", ("will", b""), lambda: None)
+        wait_for(lambda: turn(lambda: link.subscribed))
+        proxy.deafen()
+        assert link.deliver("event", b"{}")
+        link.send("score", [b""] * 2**16)
+        wait_for(lambda: turn(lambda: not link.congested))
+        assert not link.answers
+        assert not link.settled

@@ -7,7 +7,6 @@ out. Nothing is written until `flush`, so a message is acknowledged only after i
 
 import logging
 import math
-import socket
 import ssl
 import threading
 from collections.abc import Callable, Collection, Mapping
@@ -18,11 +17,12 @@ import paho.mqtt.client as mqtt
 from paho.mqtt.reasoncodes import ReasonCode
 
 from plantwatch_agent.adapters.broker import Connector
+from plantwatch_agent.adapters.bulk import Bulk
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = (0.25, 10.0)  # the first wait after a failure, and the longest
-BATCH_MESSAGES = 1000
+BATCH_MESSAGES = 400
 BATCH_BYTES = 1 << 20
 MAX_UNCONFIRMED = 10_000
 
@@ -56,7 +56,7 @@ class Link:
         self._asked: dict[int | None, str] = {}
         self._awaited: set[int] = set()
         self._inbox: list[mqtt.MQTTMessage] = []
-        self._unflushed = 0
+        self._bulk = Bulk(connector.broker.protocol == "5")
 
     @property
     def socket(self) -> Any:
@@ -65,7 +65,7 @@ class Link:
     @property
     def congested(self) -> bool:
         """Whether the socket would not take all that the last `flush` had for it."""
-        return bool(self._client and self._client.want_write())
+        return bool(self._client and (self._bulk.pending or self._client.want_write()))
 
     @property
     def has_buffered(self) -> bool:
@@ -110,7 +110,7 @@ class Link:
             except (ValueError, IndexError, KeyError) as error:  # paho, on bytes that are not MQTT
                 self.problem = f"the broker sent something that is not MQTT ({error!r})"
                 self._client.disconnect()
-                self._client.loop_write()
+                self.flush()
             if len(inbox) == count:
                 break
             size += len(inbox[-1].payload) * (len(inbox) - count)
@@ -123,10 +123,7 @@ class Link:
         """Publish at QoS 0; false if there is no connection."""
         if not (self._client and self.connected):
             return False
-        publish = self._client.publish
-        for payload in payloads:
-            publish(topic, payload)
-        self._unflushed += len(payloads)
+        self._bulk.add(topic, payloads)
         return True
 
     def deliver(self, topic: str, payload: bytes, *, retain: bool = False) -> int | None:
@@ -137,7 +134,6 @@ class Link:
         if sent.rc != mqtt.MQTT_ERR_SUCCESS:
             return None
         self._awaited.add(sent.mid)
-        self._client.on_publish = self._on_publish
         return sent.mid
 
     @property
@@ -146,23 +142,21 @@ class Link:
         return not self._awaited
 
     def flush(self) -> None:
-        client, link = self._client, self.socket
-        if not (client and link and client.want_write()):
+        client, bulk = self._client, self._bulk
+        if not (client and client.socket()):
             return
-        # paho writes each packet by itself. Corked, a block of results leaves in few segments.
-        cork = getattr(socket, "TCP_CORK", None) if self._unflushed > 1 else None
-        self._unflushed = 0
-        if cork:
-            link.setsockopt(socket.IPPROTO_TCP, cork, 1)
-        client.loop_write()
-        if cork and client.socket():
-            link.setsockopt(socket.IPPROTO_TCP, cork, 0)
+        if bulk.begun:
+            bulk.write(client.socket())
+        if client.want_write() and not bulk.begun:
+            client.loop_write()
+        if bulk.pending and not bulk.begun and client.socket() and not client.want_write():
+            bulk.write(client.socket())
 
     def close(self) -> None:
         """Leave without setting off the last will."""
         if self._client and self.connected:
             self._client.disconnect()
-            self._client.loop_write()
+            self.flush()
         self._client, self.connected, self.subscribed = None, False, False
 
     def _connect(self, attempt: "Future[mqtt.Client]") -> None:
@@ -186,6 +180,7 @@ class Link:
             self._logged = why
             log.warning("Broker %s:%d: %s. Trying again until it answers.", host, port, why)
         self._client, self.connected, self.subscribed, self.problem = None, False, False, why
+        self._bulk = Bulk(self.connector.broker.protocol == "5")
         self._asked.clear()
         self._awaited.clear()
         self.answers.clear()
@@ -216,9 +211,7 @@ class Link:
             self.subscribed, self._wait, self._logged = True, RETRY_SECONDS[0], None
             self._obsolete.clear()
 
-    def _on_publish(self, client: mqtt.Client, _: Any, mid: int, code: ReasonCode, __: Any) -> None:
+    def _on_publish(self, _: Any, __: Any, mid: int, code: ReasonCode, ___: Any) -> None:
         if mid in self._awaited:
             self._awaited.remove(mid)
             self.answers[mid] = not code.is_failure
-        if not self._awaited:  # paho builds costly arguments for this callback, at QoS 0 too
-            client.on_publish = None
