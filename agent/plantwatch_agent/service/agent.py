@@ -1,5 +1,6 @@
 """The agent's one loop: wait, read what is there, score it, store, publish."""
 
+import gc
 import logging
 import os
 import select
@@ -40,6 +41,7 @@ GOODBYE_SECONDS = 2.0
 def run_agent(config_file: Path) -> None:
     """Run until SIGTERM or SIGINT."""
     signals = Signals()
+    gc.set_threshold(10_000)  # a batch of messages is freed by its counts before this is reached
     config = load_config(config_file)
     connector = Connector(config.broker)
     with locked(config.state_dir), closing(Agent(config, connector, signals)) as agent:
