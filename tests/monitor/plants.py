@@ -1,7 +1,35 @@
-"""Simulated plants. Each function takes a generator and a row count, and gives (rows, sensors)."""
+"""Simulated plants, and shorthand for fitting and scoring their rows (rows, sensors)."""
 
 import numpy as np
 from scipy.signal import lfilter
+
+
+from plantwatch_agent.model.scorer import MonitorScorer
+from plantwatch_trainer.history import History
+from plantwatch_trainer.monitor.fit import fit_monitor
+from plantwatch_trainer.monitor.settings import MonitorSettings
+
+
+def names(values):
+    return tuple(f"s{column}" for column in range(values.shape[1]))
+
+
+def unbroken(values):
+    return np.arange(len(values)) == 0
+
+
+def fit(values, starts=None, faults=None, **settings):
+    history = History(names(values), values, unbroken(values) if starts is None else starts)
+    return fit_monitor(history, MonitorSettings(**settings), lambda _: None, faults)
+
+
+def score(monitor, values):
+    return MonitorScorer(monitor).score(values, unbroken(values))
+
+
+def exceeding(monitor, values):
+    """The share of rows over a limit."""
+    return (score(monitor, values).index > 1).mean()
 
 
 def drivers(rng, rows, count, memory):

@@ -12,7 +12,7 @@ from plantwatch_agent.model.monitor import Assessment, Monitor, assess
 SHORTLIST = 6  # sensors tried against the kernel for each row
 TINY = 1e-12
 _BACK = np.arange(MEMORY)
-_FADING = (1 - SMOOTHING) ** _BACK
+_FADING = ((1 - SMOOTHING) ** _BACK).astype(np.float32)
 
 
 class Working(NamedTuple):
@@ -55,20 +55,21 @@ class Judge:
         """The larger of the blame for errors and for levels, over the rows that `dynamic` still remembers."""
         monitor = self._monitor
         axes, filters, lags = monitor.ellipsoid.axes, monitor.dynamics.filters, monitor.lags
-        along = motion.along[rows[0] + 1 : rows[-1] + 1 + MEMORY + lags]
+        # Row r of the block is row MEMORY + lags + r of `along`.
+        recent = rows[:, None] + (MEMORY + lags) - _BACK
+        needed = np.zeros(len(motion.along), bool)
+        needed[recent] = True
+        numbers = needed.nonzero()[0]
+        along = [motion.along[numbers - lag] for lag in range(lags + 1)]
         effects = axes @ filters[0]
         sudden = (prediction_errors(filters, along) @ effects.T) ** 2
-        blame = np.maximum(
-            sudden / (np.vecdot(effects, effects) + TINY),
-            monitor.ellipsoid.drops(along[lags:] @ axes.T, along[lags:]),
-        )
+        sudden /= np.vecdot(effects, effects) + TINY
+        blame = np.maximum(sudden, monitor.ellipsoid.drops(along[0] @ axes.T, along[0]))
         blame *= np.minimum(1, monitor.dynamics.ceiling / (blame.max(axis=1, keepdims=True) + TINY))
         weights = _FADING[None]
         if motion.ages is not None:
             weights = weights * (motion.ages[rows, None] - _BACK >= lags)
-        total: Floats = (weights[:, None] @ blame[(rows - rows[0] + MEMORY - 1)[:, None] - _BACK])[
-            :, 0
-        ]
+        total: Floats = (weights[:, None] @ blame[np.searchsorted(numbers, recent)])[:, 0]
         return total
 
     def _curved(self, standard: Floats, before: Floats, linear: Floats) -> Floats:

@@ -9,6 +9,7 @@ Smoothing would drag out any large error, so what one row can add is bounded:
   that a step in a slow sensor does become one.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -51,12 +52,11 @@ def rows_since(marked: Bools, before: int) -> Ints:
     return position - np.maximum.accumulate(np.where(marked, position, -1 - before))
 
 
-def prediction_errors(filters: Floats32, along: Floats32) -> Floats32:
-    """Whitened errors (rows, rank), from consecutive rows `along` (lags + rows, rank)."""
-    lags = len(filters) - 1
-    errors = along[lags:] @ filters[0]
-    for lag in range(1, lags + 1):
-        errors += along[lags - lag : -lag] @ filters[lag]
+def prediction_errors(filters: Floats32, lagged: Sequence[Floats32]) -> Floats32:
+    """Whitened errors (rows, rank), from the rows (rows, rank) at each lag, starting with 0."""
+    errors = lagged[0] @ filters[0]
+    for lag in range(1, len(filters)):
+        errors += lagged[lag] @ filters[lag]
     return errors
 
 
@@ -101,7 +101,8 @@ class Follower:
             starts = starts | unknown | np.concatenate([[past.age < 0], unknown[:-1]])
             ages = rows_since(starts, past.age) - unknown
         along = np.concatenate([past.along, seen.along], dtype=np.float32)
-        errors = prediction_errors(self._dynamics.filters, along[MEMORY:])
+        lagged = [along[first : first + count] for first in range(len(past.along), MEMORY - 1, -1)]
+        errors = prediction_errors(self._dynamics.filters, lagged)
         sizes = np.vecdot(errors, errors).astype(np.float64)
         if seen.mode is not None:
             sizes *= self._dynamics.weights[seen.mode]

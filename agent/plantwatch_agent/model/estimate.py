@@ -105,7 +105,9 @@ class Holes:
         monitor, columns = self._monitor, np.flatnonzero(np.frombuffer(pattern, bool))
         selector = np.zeros((len(columns), len(pattern)))
         selector[np.arange(len(columns)), columns] = 1
-        precision = monitor.ellipsoid.pull(selector, monitor.ellipsoid.axes[columns])
+        precision = monitor.ellipsoid.pull(
+            selector, monitor.ellipsoid.axes[columns].astype(np.float64)
+        )
         uncertainty = np.linalg.inv(precision[:, columns])
         metric = monitor.kpca.metric[columns].astype(np.float64)
         reach = np.linalg.pinv(metric) if monitor.curved and metric.any() else None

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from plantwatch_agent.model.arrays import Array, Floats, Floats32, Ints
 from plantwatch_agent.model.kernels import Kernel
 
-Reals: TypeAlias = NDArray[np.floating[Any]]  # float32 or float64
+# Rows are standardised in float64. The rest is float32 where the trainer found that to be enough.
+Reals: TypeAlias = NDArray[np.floating[Any]]
 
 FARTHEST = 1e6  # values are cut off this many `unit`s from the mean, so that nothing overflows
 
@@ -31,12 +32,12 @@ class Limits:
 class Ellipsoid:
     """The healthy scatter of standardised rows about their operating mode's centre."""
 
-    axes: Floats  # (sensors, rank) orthonormal
-    precisions: Floats  # (rank,) 1 / variance along each axis
+    axes: Reals  # (sensors, rank) orthonormal
+    precisions: Reals  # (rank,) 1 / variance along each axis
     rest: float  # 1 / variance in every direction outside the axes; 0 if there is none
-    split: Floats  # (rank, 2) the precisions again: leading axes in column 0, the others in 1
+    split: Reals  # (2, rank) the precisions again: of the leading axes in row 0, of the others in 1
 
-    play: Floats  # (sensors,) each one's variance, given all the others
+    play: Reals  # (sensors,) each one's variance, given all the others
 
     def pull(self, deviations: Array, along: Array) -> Array:
         """`deviations` (rows, sensors) times the inverse covariance, given `deviations @ axes`."""
@@ -61,7 +62,7 @@ class Modes:
 
 @dataclass(frozen=True)
 class KernelPca:
-    """Kernel PCA on landmarks. It works in float32 where the trainer found that to be enough."""
+    """Kernel PCA on Nyström landmarks, with K^(−1/2) folded into the weights."""
 
     kernel: Kernel
     metric: Reals  # (sensors, inputs) from standardised rows to the kernel's inputs
@@ -69,12 +70,12 @@ class KernelPca:
     # Kernel values times `weights`, plus `offsets`, are the scores t, then 0, then |μ|² − 2μᵀz.
     weights: Reals  # (landmarks, components + 2)
     offsets: Reals  # (components + 2,)
-    totals: Reals  # (components + 2, 2) from t² to T² and −Σt²; the last two rows are 0
+    totals: Reals  # (2, components + 2) from t² to T² and −Σt²; the last two columns are 0
     spe_only: Reals  # [0, 1]
 
     def inputs(self, standard: Array) -> Array:
         xp = standard.__array_namespace__()
-        return xp.astype(standard, self.metric.dtype) @ self.metric
+        return xp.astype(standard, self.metric.dtype, copy=False) @ self.metric
 
     def scores(self, inputs: Array) -> Array:
         """(rows, inputs) -> (rows, components + 2)"""
@@ -85,7 +86,8 @@ class KernelPca:
         inputs = self.inputs(standard)
         scores = self.scores(inputs)
         own = 1.0 if self.kernel.name == "rbf" else self.kernel.diagonal(inputs)[:, None]
-        return (scores * scores) @ self.totals + scores[:, -2:] + own * self.spe_only
+        sums = scores.__array_namespace__().vecdot((scores * scores)[:, None, :], self.totals)
+        return sums + scores[:, -2:] + own * self.spe_only
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,9 @@ class Assessment(NamedTuple):
 def standardise(monitor: Monitor, x: Array) -> Array:
     xp = x.__array_namespace__()
     bounded = xp.minimum(xp.maximum(x, monitor.lowest), monitor.highest)
-    return (bounded - monitor.mean) / monitor.unit
+    bounded -= monitor.mean
+    bounded /= monitor.unit
+    return bounded
 
 
 def locate(modes: Modes | None, standard: Array) -> tuple[Array | None, Array]:
@@ -159,12 +163,15 @@ def assess(monitor: Monitor, standard: Array) -> Assessment:
     xp = standard.__array_namespace__()
     ellipsoid = monitor.ellipsoid
     mode, deviations = locate(monitor.modes, standard)
+    deviations = xp.astype(deviations, ellipsoid.axes.dtype, copy=False)
     along = deviations @ ellipsoid.axes
-    linear = (along * along) @ ellipsoid.split
+    linear = xp.vecdot((along * along)[:, None, :], ellipsoid.split)
     if ellipsoid.rest:
         outside = xp.vecdot(deviations, deviations) - xp.vecdot(along, along)
-        linear = linear + outside[:, None] * xp.asarray([0.0, ellipsoid.rest], dtype=xp.float64)
-    kernel = xp.astype(monitor.kpca.statistics(standard), xp.float64)
+        linear = linear + outside[:, None] * xp.asarray([0.0, ellipsoid.rest], dtype=along.dtype)
+    # With one mode these are the same rows, and may already be in the kernel's precision.
+    same = mode is None and along.dtype == monitor.kpca.metric.dtype
+    kernel = monitor.kpca.statistics(deviations if same else standard)
     drops = ellipsoid.drops(deviations, along)
     weights = [monitor.kernel_weights, monitor.linear_weights, monitor.single_weights]
     if mode is not None:

@@ -68,7 +68,7 @@ class MonitorSummary:
 def describe(summary: MonitorSummary) -> list[str]:
     width = "" if summary.kernel == "linear" else f" of width {summary.width:.3g}"
     lines = [
-        f"Monitor: {summary.kernel} kernel{width}, {summary.landmarks} landmarks, "
+        f"Kernel: {summary.kernel}{width}, {summary.landmarks} landmarks, "
         f"{summary.components} components, {summary.lags} lags.",
         f"Fitted on {summary.rows_used:,} healthy rows"
         + (f" in {summary.modes} operating modes." if summary.modes > 1 else "."),

@@ -13,7 +13,7 @@ from plantwatch_trainer.history import History, Progress
 from plantwatch_trainer.monitor.autoregression import choose_lags
 from plantwatch_trainer.monitor.building import build_monitor
 from plantwatch_trainer.monitor.findings import measure_power, note_sensors, try_known_faults
-from plantwatch_trainer.monitor.kpca import narrowed
+from plantwatch_trainer.monitor.precision import narrowed
 from plantwatch_trainer.monitor.limits import calibrate, share_rate
 from plantwatch_trainer.monitor.linear import fit_parts
 from plantwatch_trainer.monitor.sample import Sample, prepare, thin
@@ -63,12 +63,8 @@ def fit_monitor(
     chunks = _complete_chunks(history, screening, sample)
     monitor = build_monitor(sample, whole, choice, lags, settings.seed, chunks)
     flat, resting = flat_limits(history, screening.used, healthy.values[:], sample.signals)
-    monitor = replace(
-        with_limits(monitor, calibration),
-        kpca=narrowed(monitor.kpca, sample.standard[thin(sample.trusted, 1000)]),
-        flat_limits=flat,
-        resting=resting,
-    )
+    monitor = replace(with_limits(monitor, calibration), flat_limits=flat, resting=resting)
+    monitor = narrowed(monitor, sample.standard[thin(sample.trusted, 1000)])
     unseen = sample.standard[thin(folds[2].held & sample.trusted, 1000)] * sample.unit + sample.mean
     summary = MonitorSummary(
         kernel=choice.name,

@@ -1,7 +1,7 @@
 """Kernel PCA on Nyström landmarks. It needs only sums over rows, so rows can come in chunks."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from plantwatch_agent.model.kernels import Kernel
 from plantwatch_agent.model.monitor import KernelPca
 from plantwatch_trainer.nystrom import inverse_root
 
-BLOCK = 2048  # rows whose kernel values are held at once
-ROUNDING = 2e-5  # float32 is used if it moves a typical statistic by less than this share
+BLOCK = 4096  # rows whose kernel values are held at once
+WELL_CONDITIONED = 1e-3  # least eigenvalue of the landmarks' kernel matrix, to add up in float32
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Spectrum:
         zeros = np.zeros(len(self.weights))
         weights = np.column_stack([self.weights[:, :count], zeros, -2 * self.weights @ self.centre])
         offsets = np.append(-self.centre[:count], [0, self.centre @ self.centre])
-        totals = np.zeros((count + 2, 2))
-        totals[:count, 0], totals[:count, 1] = 1 / np.maximum(self.variances[:count], 1e-12), -1
+        totals = np.zeros((2, count + 2))
+        totals[0, :count], totals[1, :count] = 1 / np.maximum(self.variances[:count], 1e-12), -1
         spe_only = np.array([0.0, 1.0])
         return KernelPca(
             self.kernel, self.metric, self.landmarks, weights, offsets, totals, spe_only
@@ -65,18 +65,22 @@ def decompose(
     gram = kernel.against(landmarks, prepared)
     # Sums about a rough mean lose nothing to cancellation.
     rough = gram.mean(axis=0)
+    root = inverse_root(gram)
+    tame = kernel.name == "rbf" and np.abs(prepared).max() < 10
+    tame = tame and (root**2).sum(axis=0).max() < 1 / WELL_CONDITIONED
     count, diagonal, sums, products = 0, 0.0, np.zeros(len(gram)), np.zeros_like(gram)
     for chunk in chunks:
+        precision = np.float32 if tame and len(chunk) > BLOCK else np.float64
+        against, shift = prepared.astype(precision), rough.astype(precision)
         for first in range(0, len(chunk), BLOCK):
-            inputs = chunk[first : first + BLOCK] @ metric
-            similar = kernel.against(inputs, prepared)
-            similar -= rough
+            inputs = (chunk[first : first + BLOCK] @ metric).astype(precision)
+            similar = kernel.against(inputs, against)
+            similar -= shift
             count += len(inputs)
-            diagonal += kernel.diagonal(inputs).sum()
-            sums += np.ones(len(inputs)) @ similar
+            diagonal += float(kernel.diagonal(inputs).sum())
+            sums += np.ones(len(inputs), precision) @ similar
             products += similar.T @ similar
     mean = sums / count
-    root = inverse_root(gram)
     covariance = root.T @ (products - count * np.outer(mean, mean)) @ root / max(count - 1, 1)
     variances, axes = np.linalg.eigh(covariance)
     weights = root @ axes[:, ::-1]
@@ -88,14 +92,3 @@ def decompose(
     return Spectrum(
         kernel, metric, prepared, weights, centre, np.maximum(variances[::-1], 0), total
     )
-
-
-def narrowed(kpca: KernelPca, standard: Floats) -> KernelPca:
-    """In float32, at half the size and twice the speed, if these rows score the same that way."""
-    if kpca.kernel.name != "rbf":  # the others can overflow it
-        return kpca
-    arrays = {key: value for key, value in vars(kpca).items() if key != "kernel"}
-    narrow = replace(kpca, **{key: value.astype(np.float32) for key, value in arrays.items()})
-    exact = kpca.statistics(standard)
-    error = np.quantile(np.abs(narrow.statistics(standard) - exact), 0.99, axis=0)
-    return narrow if (error < ROUNDING * exact.mean(axis=0)).all() else kpca

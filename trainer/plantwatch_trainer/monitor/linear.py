@@ -20,7 +20,7 @@ class Part:
 
     fitted: Bools  # (rows,)
     held: Bools  # (rows,) held out, to judge by
-    origin: Floats  # (sensors,) the fitted rows' mean, standardised
+    origin: Floats  # (sensors,) the mean of the rows not held out, standardised
     centres: Floats  # (modes, sensors)
     ellipsoid: Ellipsoid
     ridge: float  # added to every variance, for what too few rows leave uncertain
@@ -46,7 +46,11 @@ class _Scatter:
 def fit_parts(sample: Sample) -> tuple[Part, list[Part]]:
     """The model of every row, and those of the folds."""
     everything = np.ones(len(sample.mode), bool)
-    splits = [(everything, ~everything), *(sample.split(fold) for fold in range(FOLDS))]
+    fitted = everything
+    if len(sample.mean) > MOST_AXES:
+        # Here the number of rows sways the statistics, so it must be as in the folds.
+        fitted = np.arange(len(fitted)) % FOLDS > 0
+    splits = [(fitted, ~everything), *(sample.split(fold) for fold in range(FOLDS))]
     scatters = [_measure(sample, fitted) for fitted, _ in splits]
     if scatters[0].outside:
         rank = _real_axes(sample, [held for _, held in splits[1:]], scatters[1:])
@@ -59,10 +63,10 @@ def fit_parts(sample: Sample) -> tuple[Part, list[Part]]:
     for (fitted, held), scatter in zip(splits, scatters, strict=True):
         precisions = 1 / (scatter.variances + ridge)
         rest = 1 / (scatter.rest + ridge) if scatter.outside else 0.0
-        split = np.column_stack([precisions * leading, precisions * ~leading])
+        split = np.array([precisions * leading, precisions * ~leading])
         play = 1 / (scatter.axes**2 @ (precisions - rest) + rest)
         ellipsoid = Ellipsoid(scatter.axes, precisions, rest, split, play)
-        origin = fitted @ sample.standard / fitted.sum()
+        origin = ~held @ sample.standard / (~held).sum()
         parts.append(Part(fitted, held, origin, scatter.centres, ellipsoid, ridge))
     return parts[0], parts[1:]
 

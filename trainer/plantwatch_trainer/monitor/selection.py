@@ -52,8 +52,6 @@ def choose_kernel(
     sample: Sample, folds: list[Part], settings: MonitorSettings, known: Floats | None
 ) -> KernelChoice:
     """`known` holds standardised complete rows of real faults, which count as much as all others."""
-    rng = np.random.default_rng(settings.seed)
-    trials = [_make_trial(sample, part, known, rng) for part in folds[1::2]]
     steady = ~sample.wander.loose | sample.wander.loose.all()
     plain = KernelChoice(
         settings.kernel,
@@ -65,6 +63,10 @@ def choose_kernel(
     )
     if settings.kernel == "linear" and not settings.landmarks:  # enough to span every axis
         plain = replace(plain, landmarks=len(folds[0].ellipsoid.precisions))
+    rng = np.random.default_rng(settings.seed)
+    trials = [_make_trial(sample, part, known, rng) for part in folds[1::2]]
+    if settings.width and settings.landmarks and settings.components:
+        del trials[1:]  # all that is left to learn is whether the kernel sees a curve
     plain_power, plain = _judge(sample, trials, plain, settings)
     linear_power = np.mean(
         [
@@ -85,9 +87,6 @@ def choose_kernel(
     if best_power < linear_power + CLEAR_GAIN:
         return plain
     return replace(best, curved=settings.kernel == "rbf")
-
-
-DEBUG = False
 
 
 def _starting_points(

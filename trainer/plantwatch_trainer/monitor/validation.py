@@ -31,9 +31,8 @@ def held_out_parts(sample: Sample, folds: list[Part], monitors: list[Monitor]) -
         for first in range(0, len(needed), BLOCK):
             rows = needed[max(0, first - lags) : first + BLOCK]
             seen = assess(monitor, sample.standard[rows] - part.origin)
-            errors = prediction_errors(
-                monitor.dynamics.filters, np.pad(seen.along, ((lags, 0), (0, 0)))
-            )
+            lagged = [np.roll(seen.along, lag, axis=0) for lag in range(lags + 1)]
+            errors = prediction_errors(monitor.dynamics.filters, lagged)
             scored = np.column_stack(
                 [seen.kernel, seen.linear, seen.drops.max(axis=1), np.vecdot(errors, errors)]
             )
@@ -51,7 +50,7 @@ def _learning(part: Part) -> Floats:
     """
     rank, fitted = len(part.ellipsoid.precisions), part.fitted.sum()
     factors = np.ones(PARTS)
-    if fitted > 2 * rank:
+    if fitted > 2 * rank and not part.ellipsoid.rest:
         factors[[RELATION, DYNAMIC]] = np.sqrt((1 - rank / fitted) / (1 - rank / len(part.fitted)))
     return factors
 
