@@ -86,8 +86,7 @@ class KernelPca:
         inputs = self.inputs(standard)
         scores = self.scores(inputs)
         own = 1.0 if self.kernel.name == "rbf" else self.kernel.diagonal(inputs)[:, None]
-        sums = scores.__array_namespace__().vecdot((scores * scores)[:, None, :], self.totals)
-        return sums + scores[:, -2:] + own * self.spe_only
+        return (scores * scores) @ self.totals.mT + scores[:, -2:] + own * self.spe_only
 
 
 @dataclass(frozen=True)
@@ -165,7 +164,7 @@ def assess(monitor: Monitor, standard: Array) -> Assessment:
     mode, deviations = locate(monitor.modes, standard)
     deviations = xp.astype(deviations, ellipsoid.axes.dtype, copy=False)
     along = deviations @ ellipsoid.axes
-    linear = xp.vecdot((along * along)[:, None, :], ellipsoid.split)
+    linear = (along * along) @ ellipsoid.split.mT
     if ellipsoid.rest:
         outside = xp.vecdot(deviations, deviations) - xp.vecdot(along, along)
         linear = linear + outside[:, None] * xp.asarray([0.0, ellipsoid.rest], dtype=along.dtype)
