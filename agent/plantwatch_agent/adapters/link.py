@@ -163,7 +163,7 @@ class Link:
         client = self.connector.client(self._id, persistent=True)
         client.will_set(*self._will, qos=1, retain=True)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_unsubscribe = self._on_subscribe
+        client.on_unsubscribe, client.on_publish = self._on_subscribe, self._on_publish
         client.on_message = lambda _, inbox, message: inbox.append(message)
         client.user_data_set(self._inbox)
         client.on_socket_register_write = lambda *_: None  # leaves the writing to `flush`
