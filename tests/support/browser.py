@@ -10,7 +10,8 @@ needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 740}
 TAG = "<img src=x onerror=alert(1)>"
-SCRIPT_END = '</script><b>"it\'s" \\ & }}'
+SCRIPT_END = "</script><b>it's & }}"
+QUOTED = f'{SCRIPT_END} "é" \\'
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 
@@ -42,13 +43,20 @@ def fits_a_phone(page):
 
 
 def inked(figure):
-    """How many of a chart's pixels have a colour, which its axes and grid do not."""
+    """How many of a chart's pixels have the data's blue, which its axes and grid do not."""
     figure.locator("canvas").wait_for()
     return figure.locator("canvas").evaluate(
         """canvas => {
             const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
             let count = 0;
-            for (let i = 0; i < data.length; i += 4) count += data[i + 3] > 99 && data[i + 2] > data[i] + 60;
+            for (let i = 0; i < data.length; i += 4)
+                count += data[i + 3] > 40 && data[i + 2] > data[i] + 60;
             return count;
         }"""
     )
+
+
+def renamed(rows, target=SCRIPT_END):
+    """`reactor_rows`, with markup for the names of the faulty sensor and the target."""
+    names = {"pressure": TAG, "conversion": target}
+    return [{names.get(name, name): value for name, value in row.items()} for row in rows]

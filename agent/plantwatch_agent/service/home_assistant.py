@@ -43,6 +43,7 @@ class Announcer:
     def __init__(self, state_dir: Path) -> None:
         self._file = state_dir / "home_assistant.json"
         self._topics: set[str] = set()  # that the broker may hold
+        self._withdrawn: set[str] = set()
         self._done: object = None
         with suppress(OSError, ValueError, msgspec.DecodeError):
             self._topics = set(msgspec.json.decode(self._file.read_bytes(), type=_Announced).topics)
@@ -55,6 +56,8 @@ class Announcer:
         models = [s.watch and (s.watch.model.targets, s.period) for s in plant.stations.values()]
         occasion = link, link.connections, config, models
         if occasion == self._done:
+            if link.settled:  # only now are the withdrawn ones known to be gone
+                self._note(self._topics - self._withdrawn)
             return
         wanted = dict(_messages(plant, agent_id)) if config.home_assistant.discovery else {}
         # An asset that failed to start has not lost its predictions; we only cannot list them.
@@ -63,8 +66,7 @@ class Announcer:
         self._note(self._topics | wanted.keys())
         letters = dict.fromkeys(gone, b"") | wanted
         if all(link.deliver(*letter, retain=True) is not None for letter in letters.items()):
-            self._done = occasion
-            self._note(self._topics - gone)
+            self._done, self._withdrawn = occasion, gone
 
     def _note(self, topics: set[str]) -> None:
         if topics != self._topics:
@@ -114,12 +116,16 @@ def _score(station: Station, name: str, key: str) -> dict[str, Any]:
     return {
         "name": name,
         "state_topic": asset_topic(station.name, "scores"),
-        # A JSON string is also a string in a template, whatever the name holds.
-        "value_template": f"{{{{ value_json[{json.dumps(key, ensure_ascii=False)}] }}}}",
+        "value_template": template_for(key),
         "state_class": "measurement",
         "suggested_display_precision": 2,
         **({"expire_after": max(round(seconds), LEAST_EXPIRY)} if seconds else {}),
     }
+
+
+def template_for(key: str) -> str:
+    """A JSON string is also a string in a template, whatever it holds."""
+    return f"{{{{ value_json[{json.dumps(key, ensure_ascii=False)}] }}}}"
 
 
 def _node(asset: str) -> str:

@@ -75,7 +75,7 @@ class Site:
             status = self._views.status()
             if status["online"]:
                 return Reply(b"ok\n")
-            why = "; ".join(["Not connected to the broker", *status["problems"]])
+            why = "; ".join(["Not subscribed at the broker", *status["problems"]])
             return refusal(HTTPStatus.SERVICE_UNAVAILABLE, why)
         if path == "/metrics":
             return Reply(metrics.exposition(self._views.plant()).encode(), metrics.TYPE)

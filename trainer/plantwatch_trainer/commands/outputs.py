@@ -1,4 +1,4 @@
-"""The files that a command is asked to write. A wrong path is refused before the work, not after."""
+"""The files that a command is asked to write. A wrong path is refused before the work."""
 
 import argparse
 import os

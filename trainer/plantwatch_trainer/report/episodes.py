@@ -89,13 +89,13 @@ class Episodes:
 
     def _take_close_ups(self, rows: Rows) -> None:
         if self._recent:
-            rows = Rows(*map(np.concatenate, zip(self._recent, rows, strict=True)))
+            rows = Rows._make(map(np.concatenate, zip(self._recent, rows, strict=True)))
         ready = rows.times[-CLOSE_UP_ROWS] if len(rows.times) >= CLOSE_UP_ROWS else -np.inf
         while self._waiting and self._waiting[0][0].raised <= ready:
             episode, model = self._waiting.pop(0)
             episode.close_up = _close_up(episode, model, rows)
         reach = 2 * CLOSE_UP_ROWS + LONGEST_DELAY_SHOWN
-        self._recent = Rows(*(array[-reach:].copy() for array in rows))
+        self._recent = Rows._make(array[-reach:].copy() for array in rows)
 
 
 def _close_up(episode: Episode, model: Model, rows: Rows) -> CloseUp:

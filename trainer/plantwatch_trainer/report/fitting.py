@@ -16,7 +16,6 @@ from plantwatch_agent.model.soft_summary import ROUGH_R2
 from plantwatch_trainer.report import monitoring, predictions
 from plantwatch_trainer.report.markup import (
     Verdict,
-    bar,
     bullets,
     columns,
     counted,
@@ -24,7 +23,7 @@ from plantwatch_trainer.report.markup import (
     panel,
     percent,
     section,
-    table,
+    tag,
     tile,
     write_report,
 )
@@ -46,9 +45,11 @@ def write_training_report(path: Path, title: str, training: Training) -> None:
     run = _score_history(training, times)
     about = sections(model)
     remarks = {name: each.kind for each in model.validation.monitor.notes for name in each.sensors}
-    data = (panel(name, bullets(about[name])) for name in ("Data", "Monitor", "Process alarm"))
+    data, *fitted = (
+        panel(name, bullets(about[name])) for name in ("Data", "Monitor", "Process alarm")
+    )
     parts = [
-        section("Data and model", columns(*data, _power(model))),
+        section("Data and model", columns(data, tag("div", "stack", *fitted))),
         monitoring.sensors(run, remarks),
         monitoring.control_charts(run, _held_out(training)),
         monitoring.alarms(run),
@@ -71,12 +72,13 @@ def _score_history(training: Training, times: Floats) -> Run:
 
 def _verdict(model: Model, run: Run) -> Verdict:
     summary = model.validation.monitor
+    between = run.timeline.length(model.validation.rows_between_false_alarms * (model.period or 1))
     facts = [
         f"It learnt from {counted(summary.rows_used, 'row')} of "
         f"{counted(len(model.sensors), 'sensor')}. Of rows that it had not seen, "
         f"{percent(summary.held_out_false_share)} went over a limit, where the aim is "
         f"{percent(summary.false_alarm_rate)}.",
-        sections(model)["Process alarm"][-1],
+        f"While the plant runs as it did in this data, expect one false alarm in {between}.",
         *(
             f"{soft.target} is predicted to within ±{soft.half_width:.3g}, 95 times in 100."
             for soft in model.validation.soft
@@ -133,11 +135,6 @@ def _tiles(model: Model) -> list[Element]:
     ]
 
 
-def _power(model: Model) -> Element:
-    rows = [(power.fault, bar(power.detected)) for power in model.validation.monitor.power]
-    return panel("Made-up faults", table(["Fault", "Caught in one row"], rows))
-
-
 def _held_out(training: Training) -> Element:
     index, envelope = training.monitor.held_out_index, Envelope(1, SPANS)
     envelope.add(np.arange(1.0, len(index) + 1), index[:, None])
@@ -146,6 +143,7 @@ def _held_out(training: Training) -> Element:
         "Index of held-out rows",
         course.series("index", 0, "data"),
         log=True,
+        linked=False,
         limits=[{"label": "limit", "steps": [(0, 1)]}],
         note="The charts above are of rows that the model learnt from. Each of these was scored "
         "by a fit that never saw it, and they set the limits.",
@@ -155,11 +153,12 @@ def _held_out(training: Training) -> Element:
 def _soft_sensor(fit: SoftFit, times: Floats, timeline: Timeline, targets: int) -> Element:
     summary, trace = fit.summary, fit.trace
     accuracy = Accuracy(summary.target, targets)
-    accuracy.add(times[trace.rows], trace.predicted, summary.half_width, trace.measured)
+    half_width = np.full(len(trace.rows), summary.half_width)
+    accuracy.add(times[trace.rows], trace.predicted, half_width, trace.measured)
     unbroken = replace(timeline, period=None)  # lab samples come at any interval
     return section(
         f"Soft sensor: {summary.target}",
-        predictions.over_time(accuracy, unbroken, "Lab values, each held out from its prediction"),
+        *predictions.over_time(accuracy, unbroken, "Lab values, each held out from its prediction"),
         columns(
             predictions.parity(accuracy),
             predictions.methods(summary),

@@ -68,7 +68,8 @@ def control_charts(run: Run, *more: Part) -> Element:
             for key, column, title in _STATISTICS
         ),
         note(how),
-        columns(_components(run), _blame(run), *more),
+        *more,
+        columns(_components(run), _blame(run)),
     )
 
 
@@ -77,7 +78,8 @@ def _components(run: Run) -> Element | None:
         return None
     groups = [("within limits", "data", run.within.points), ("over", "bad", run.over.points)]
     hint = "A sample of rows. A fault that breaks a relationship may lie among the healthy ones."
-    return scatter("The first two kernel components", "component 1", groups, note=hint)
+    axes = "component 1", "component 2"
+    return scatter("The first two kernel components", axes, groups, note=hint)
 
 
 def _blame(run: Run) -> Element | None:

@@ -73,14 +73,15 @@ class Course:
     def chart(self, title: str, *series: dict[str, Any], **spec: Any) -> Element:
         first, last, gaps = self._envelope.first, self._envelope.last, self._gaps
         x = np.insert(first, gaps, (last[gaps - 1] + first[gaps]) / 2).round(3).tolist()
-        return chart(title=title, x=x, axis=self._timeline.axis, series=series, **spec)
+        spec = {"axis": self._timeline.axis, "linked": True} | spec
+        return chart(title=title, x=x, series=series, **spec)
 
     def _broken(self, values: Floats) -> list[float | None]:
         return compact(np.insert(values, self._gaps, np.nan))
 
 
 def scatter(
-    title: str, axis: str, groups: Sequence[tuple[str, str, Floats]], **spec: Any
+    title: str, axes: tuple[str, str], groups: Sequence[tuple[str, str, Floats]], **spec: Any
 ) -> Element:
     """Each group is a label, a colour and points (n, 2)."""
     groups = [group for group in groups if len(group[2])]
@@ -91,7 +92,8 @@ def scatter(
         line(label, np.where(owner == position, y, np.nan)[order], colour) | {"kind": "points"}
         for position, (label, colour, _) in enumerate(groups)
     ]
-    return chart(title=title, x=compact(x[order]), axis=axis, series=series, size="tall", **spec)
+    spec |= {"axis": axes[0], "upright": axes[1], "size": "tall"}
+    return chart(title=title, x=compact(x[order]), series=series, **spec)
 
 
 def trend(envelope: Envelope, column: int) -> Element:

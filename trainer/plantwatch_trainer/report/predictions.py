@@ -18,31 +18,46 @@ from plantwatch_trainer.report.markup import (
     tag,
 )
 from plantwatch_trainer.report.plots import Course, Timeline, line, scatter
-from plantwatch_trainer.report.run import LOWER, MEASURED, PREDICTED, UPPER, Accuracy
+from plantwatch_trainer.report.run import (
+    ABOVE,
+    BELOW,
+    ERROR,
+    LOWER,
+    MEASURED,
+    PREDICTED,
+    UPPER,
+    Accuracy,
+)
 from plantwatch_trainer.soft.search import Surface, SwarmSearch
 
 SURFACE_COLUMNS = 14
 
 
-def over_time(accuracy: Accuracy, timeline: Timeline, title: str, **spec: Any) -> Element:
+def over_time(accuracy: Accuracy, timeline: Timeline, title: str, **spec: Any) -> list[Element]:
     course = Course(accuracy.course, timeline)
     series = [
         course.series("predicted", PREDICTED, "data"),
         course.band("95% interval", LOWER, UPPER),
     ]
-    if accuracy.count:
-        series.append(course.series("measured", MEASURED, "second", "points"))
-    return course.chart(title, *series, size="tall", **spec)
+    if not accuracy.count:
+        return [course.chart(title, *series, **spec)]
+    measured = course.series("measured", MEASURED, "second", "points")
+    misses = [
+        course.band("95% interval", BELOW, ABOVE),
+        course.series("error", ERROR, "second", "points"),
+    ]
+    return [
+        course.chart(title, *series, measured, size="tall", **spec),
+        course.chart("Measured less predicted", *misses, **spec),
+    ]
 
 
 def parity(accuracy: Accuracy) -> Element | None:
     if not accuracy.count:
         return None
     points = np.concatenate([accuracy.pairs.points, accuracy.worst])
-    groups = [("predicted", "data", points)]
-    return scatter(
-        "Predicted against measured", "measured", groups, diagonal=True, note=errors(accuracy)
-    )
+    groups, axes = [("predicted", "data", points)], ("measured", "predicted")
+    return scatter("Predicted against measured", axes, groups, diagonal=True, note=errors(accuracy))
 
 
 def errors(accuracy: Accuracy) -> str:
@@ -82,7 +97,7 @@ def influences(summary: SoftSummary) -> Element | None:
 def error_surface(surface: Surface) -> Element:
     """A grid of widths and component counts, the stronger in colour the lower the error."""
     rmse = np.where(np.isfinite(surface.rmse), surface.rmse, np.inf)
-    best = np.unravel_index(rmse.argmin(), rmse.shape)
+    best = divmod(int(rmse.argmin()), rmse.shape[1])
     ladder = np.geomspace(1, rmse.shape[1], SURFACE_COLUMNS).round().astype(int) - 1
     shown = np.union1d(ladder, [best[1]]).tolist()
     strength = ((rmse[best] + 1e-100) / (rmse + 1e-100)) ** 2

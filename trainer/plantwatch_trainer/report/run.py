@@ -24,7 +24,7 @@ POINTS = 2000
 MOST_NEWS = 200
 
 INDEX, T2, SPE, DYNAMIC, ALARM, LEFT_OUT = range(6)  # the columns of `Run.statistics`
-PREDICTED, LOWER, UPPER, MEASURED = range(4)  # and of `Accuracy.course`
+PREDICTED, LOWER, UPPER, MEASURED, ERROR, BELOW, ABOVE = range(7)  # and of `Accuracy.course`
 
 
 class Accuracy:
@@ -32,7 +32,7 @@ class Accuracy:
 
     def __init__(self, target: str, targets: int) -> None:
         self.target = target
-        self.course = Envelope(4, max(SPANS // targets, LEAST_SPANS))
+        self.course = Envelope(7, max(SPANS // targets, LEAST_SPANS))
         self.pairs = Scatter(max(POINTS // targets, LEAST_SPANS))
         self.worst = np.empty((0, 2))  # the pair furthest apart, which sampling might miss
         self.covered = 0
@@ -46,10 +46,11 @@ class Accuracy:
     def rmse(self) -> float:
         return math.sqrt(self._squares / self.count)
 
-    def add(self, times: Floats, predicted: Floats, half: Floats | float, measured: Floats) -> None:
-        columns = [predicted, predicted - half, predicted + half, measured]
+    def add(self, times: Floats, predicted: Floats, half: Floats, measured: Floats) -> None:
+        error, half = measured - predicted, np.where(np.isnan(predicted), np.nan, half)
+        columns = [predicted, predicted - half, predicted + half, measured, error, -half, half]
         self.course.add(times, np.column_stack(columns))
-        self.covered += int((np.abs(predicted - measured) <= half).sum())
+        self.covered += int((np.abs(error) <= half).sum())
         pairs = np.clip(np.column_stack([measured, predicted]), -LARGEST, LARGEST)
         pairs = pairs[~np.isnan(pairs).any(axis=1)]
         self._squares += float((np.diff(pairs) ** 2).sum())

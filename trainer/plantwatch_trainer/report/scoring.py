@@ -30,6 +30,8 @@ from plantwatch_trainer.tables.read import read_table
 
 TOO_OFTEN = 3.0  # times the false-alarm rate, from which exceedances are worth a remark
 MUCH_UNKNOWN = 0.05  # of the rows
+LEAST_COVERED = 0.8  # of measured values, by the 95% interval
+LEAST_MEASURED = 20  # values, to tell
 
 
 class Measured:
@@ -101,6 +103,9 @@ def _verdict(run: Run) -> Verdict:
         return Verdict("warn", f"No alarms, but {lost} of the rows could not be judged.", reasons)
     if share > TOO_OFTEN * rate:
         return Verdict("warn", "No alarms, but more rows went over a limit than should.", reasons)
+    for each in run.accuracies:
+        if each.count >= LEAST_MEASURED and each.covered < LEAST_COVERED * each.count:
+            return Verdict("warn", f"No alarms, but {each.target} is poorly predicted.", reasons)
     return Verdict("good", "No alarms: the plant ran as it did in training.", reasons)
 
 
@@ -151,7 +156,7 @@ def _predictions(run: Run, accuracy: Accuracy) -> Element:
     unmeasured = note("The file has no measured value to compare with.")
     return section(
         f"Soft sensor: {accuracy.target}",
-        predictions.over_time(accuracy, run.timeline, "Over time", marks=monitoring.marks(run)),
+        *predictions.over_time(accuracy, run.timeline, "Over time", marks=monitoring.marks(run)),
         columns(predictions.parity(accuracy), predictions.influences(summary))
         if accuracy.count
         else unmeasured,

@@ -5,6 +5,8 @@
 //   x, axis             ascending numbers, and "utc" or "local" for epoch seconds, else their name
 //   series              [{label, colour, kind, values, low}]: a "line" (from `low` up to `values`
 //                       where rows were merged), a "band", or "points". null is a gap.
+//   upright             the y axis's name
+//   linked              whether it zooms together with the other linked charts
 //   log                 whether the y axis is logarithmic
 //   diagonal            whether to draw the line y = x
 //   limits              [{label, steps: [[x, y], ...]}]: each y holds from its x on
@@ -119,9 +121,9 @@ class Chart {
       ...size,
       series,
       bands,
-      padding: [8, 12, 0, 0],
+      padding: [8, 18, 0, 0],
       legend: { show: false },
-      cursor: { y: false, points: { show: false }, show: !scatter },
+      cursor: { y: false, points: { show: false }, show: !scatter, ...(spec.linked && LINKED) },
       tzDate: spec.axis === "utc" ? (time) => uPlot.tzDate(new Date(time * 1e3), "Etc/UTC") : undefined,
       scales: {
         x: { time: this.#timed, range: scatter ? (_, a, b) => padded(a, b) : undefined },
@@ -141,7 +143,7 @@ class Chart {
     if (kind === "band") return { stroke: "transparent", width: 0.01, points: { show: false } };
     if (kind === "points") {
       const count = this.#spec.x.length;
-      const fill = () => this.#colour(colour, count > 300 ? 0.55 : 0.85);
+      const fill = () => this.#colour(colour, count > 300 ? 0.7 : 0.9);
       return { paths: () => null, points: { show: true, size: count > 300 ? 3.5 : 5, width: 0, fill } };
     }
     // A value between two gaps has no line to show it.
@@ -171,10 +173,13 @@ class Chart {
       gap: 6,
     };
     const numbers = (_, ticks) => ticks.map((tick) => formatNumber(tick, 10));
-    const named = { values: numbers, label: this.#spec.axis, labelFont: style.font, labelSize: 18 };
-    const x = { ...style, space: 80, size: 26, ...(this.#timed ? { values: TIME_LABELS, size: 40 } : named) };
+    const named = (label) => ({ ...style, values: numbers, label, labelFont: style.font, labelSize: 18 });
+    const { axis, upright } = this.#spec;
+    const x = this.#timed
+      ? { ...style, space: 80, size: 40, values: TIME_LABELS }
+      : { ...named(axis), space: 80, size: 26, incrs: upright ? undefined : WHOLE_STEPS };
     const size = (_, labels) => Math.max(48, ...(labels ?? []).map((text) => 14 + 7.2 * text.length));
-    const y = { ...style, size, space: 32, values: numbers, filter: (_, ticks) => ticks };
+    const y = { ...named(upright), size, space: 32, filter: (_, ticks) => ticks };
     return [x, this.#spec.log ? { ...y, splits: (_, __, low, high) => logTicks(low, high) } : y];
   }
 
@@ -218,7 +223,7 @@ class Chart {
 
   #explain({ cursor: { idx, left }, over }) {
     const { x, axis, series } = this.#spec;
-    this.#tip.hidden = idx == null || left < 0;
+    this.#tip.hidden = idx == null || left < 0 || !over.matches(":hover");
     if (this.#tip.hidden) return;
     const lines = series.map(({ label, values, low }) => {
       const ends = new Set([low?.[idx] ?? values[idx], values[idx]]);
@@ -231,6 +236,8 @@ class Chart {
   }
 }
 
+const LINKED = { sync: { key: "linked" } };
+const WHOLE_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 // From this many seconds between ticks: the label, and what it adds in a new year, month or day.
 const TIME_LABELS = [
   [86400 * 365, "{YYYY}", null, null, null, null, null, null, 1],

@@ -217,8 +217,9 @@ function modelHistory({ model, about }) {
       element("div", "row", element("h3", "", NEWS[event] ?? event), time && note(localTime(time))),
       element("p", "note", message),
     ));
-  const facts = element("div", "note", list([about.Data[0], ...about["Process alarm"]]));
-  return [facts, ...(news.length ? news : [note("No refit yet.")])];
+  const facts = [["Trained on", about.Data.slice(0, 1)], ["Process alarm", about["Process alarm"]]].map(
+    ([title, lines]) => element("div", "", element("h3", "", title), element("p", "note", lines.join(" "))));
+  return [...(news.length ? news : [note("No refit yet.")]), ...facts];
 }
 
 async function ask(path) {

@@ -1,0 +1,55 @@
+import http.client
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from plantwatch_trainer.demo.broker import HOST, free_port
+from tests.support.agent import Agent, asset_config
+from tests.support.broker import Broker
+from tests.support.browser import SCRIPT_END, TAG, renamed
+from tests.support.plants import plantwatch, reactor_rows, write_csv
+
+PATIENT = 'time_field = "time"\nstale_after = 1e4'  # so that the test's pauses are no silence
+
+
+def fetch(port, path, method="GET", headers=None):
+    link = http.client.HTTPConnection(HOST, port, timeout=20)
+    try:
+        link.request(method, path, headers=headers or {})
+        reply = link.getresponse()
+        return reply.status, reply.read().decode()
+    finally:
+        link.close()
+
+
+@pytest.fixture(scope="session")
+def get():
+    return fetch
+
+
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    """An agent with an asset in alarm, whose every name is markup, and one that only records."""
+    folder, port = tmp_path_factory.mktemp("web"), free_port()
+    history, model = (
+        write_csv(folder / "history.csv", renamed(reactor_rows(1000))),
+        folder / "m.onnx",
+    )
+    plantwatch("train", history, "-o", model, "--target", SCRIPT_END, "--method", "pls")
+    asset = f'{TAG} "é"'
+    sections = (
+        f"[http]\nport = {port}\n[home_assistant]\ndiscovery = true\n"
+        + asset_config(None, "chiller", "plant/chiller", "")
+        + asset_config(model, json.dumps(asset)[1:-1], more=PATIENT)
+    )
+    with Broker(folder) as broker, Agent(folder, broker.port, sections) as agent:
+        client = broker.client("plantwatch/#", "homeassistant/#")
+        agent.wait()
+        for row in renamed(reactor_rows(120, seed=1, fault=(90, 120))):
+            client.publish("plant/reactor", row)
+        scores = client.wait("plantwatch/+/scores", 120)
+        client.wait("plantwatch/+/alarm/process", where=lambda alarm: alarm["active"])
+        yield SimpleNamespace(
+            agent=agent, client=client, port=port, asset=asset, scores=scores, broker=broker
+        )
