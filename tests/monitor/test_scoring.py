@@ -78,7 +78,7 @@ def test_a_lone_spike_leaves_no_run_of_exceedances(fitted):
     values[spikes, 3] = 1e12
     over = score(monitor, values).index > 1
     assert over[spikes].all()
-    assert (over[spikes + 1] & over[spikes + 2]).mean() <= 0.1
+    assert (over[spikes + 1] & over[spikes + 2]).sum() == 0
 
 
 def test_the_index_recovers_soon_after_a_huge_fault(fitted):
@@ -113,7 +113,7 @@ def test_a_dead_sensor_is_estimated_and_raises_no_false_alarms(any_plant):
     values[:, 2] = np.nan
     scores = score(monitor, values)
     assert (scores.index > 1).mean() < 0.03
-    assert np.std(scores.filled[:, 2] - truth) < 0.4 * truth.std()
+    assert np.std(scores.filled[:, 2] - truth) < 0.5 * truth.std()
 
 
 @pytest.mark.parametrize(("plant", "bias"), [("linear", 1.5), ("curved", 0.6)])

@@ -3,8 +3,8 @@
 Smoothing would drag out any large error, so what one row can add is bounded:
 
 - by `Dynamics.ceiling`, as a rule;
-- by ECHO_WORTH margins from typical to the limit, just after a row over the T² or SPE limit, when
-  the error is only that row's echo: a lone spike must not become a run of exceedances;
+- by ECHO_WORTH margins from typical to the limit, for the first row over the T² or SPE limit and
+  for the echoes of the last: a lone spike must not become a run of exceedances;
 - but a jump far beyond any healthy error, which T² and SPE miss, counts JUMP_WORTH ceilings, so
   that a step in a slow sensor does become one.
 """
@@ -33,7 +33,7 @@ class Past(NamedTuple):
     along: Floats32  # (MEMORY + lags, rank) the latest rows, along the ellipsoid's axes
     missing: Bools | None  # (lags, sensors) the latest holes; None if there were none
     age: int  # how many rows the latest is past a start; -1 if the next row is a start
-    calm: int  # how many it is past a row over the T² or SPE limit
+    calm: int  # how many it is past a row over the T² or SPE limit; exact only up to the lags
     level: float  # `dynamic` less its typical value
 
 
@@ -88,7 +88,9 @@ class Follower:
 
     def beginning(self) -> Past:
         rank = self._monitor.ellipsoid.axes.shape[1]
-        return Past(np.zeros((MEMORY + self._lags, rank), np.float32), None, -1, self._lags, 0.0)
+        return Past(
+            np.zeros((MEMORY + self._lags, rank), np.float32), None, -1, self._lags + 1, 0.0
+        )
 
     def follow(
         self, past: Past, seen: Assessment, static: Floats, missing: Bools | None, starts: Bools
@@ -122,14 +124,16 @@ class Follower:
     def _bounded(self, sizes: Floats, over: Bools, calm: int) -> tuple[Floats, int]:
         """What each row adds over the typical, and `Past.calm` after the last."""
         dynamics = self._dynamics
-        if calm >= self._lags and not np.count_nonzero(over | (sizes > dynamics.ceiling)):
+        if calm > self._lags and not np.count_nonzero(over | (sizes > dynamics.ceiling)):
             return sizes - dynamics.typical, calm
         since = rows_since(over, calm)
         excess = np.minimum(sizes, dynamics.ceiling) - dynamics.typical
         excess[(since > self._lags) & (sizes > dynamics.jump)] *= JUMP_WORTH
         margin = self._monitor.limits.dynamic - dynamics.typical
-        np.minimum(excess, ECHO_WORTH * margin, out=excess, where=~over & (since <= self._lags))
-        return excess, min(int(since[-1]), self._lags)
+        before = np.concatenate([[calm], since[:-1]])
+        echoes = np.where(over, before >= max(self._lags, 1), since <= self._lags)
+        np.minimum(excess, ECHO_WORTH * margin, out=excess, where=echoes)
+        return excess, int(since[-1])
 
     def _allow_for_holes(
         self, sizes: Floats, errors: Floats32, before: Bools | None, missing: Bools | None

@@ -66,7 +66,8 @@ class MonitorScorer:
         statistic: Statistic = "dynamic" if verdict.dynamic[0] else "spe"
         usual = None
         if verdict.pattern[0]:
-            centre = work.seen.standard[-1] - work.seen.deviations[-1]
+            modes, mode = self.monitor.modes, work.seen.mode
+            centre = modes.centres[mode[-1]] if modes and mode is not None else 0.0
             statistic, usual = "t2", centre * self.monitor.unit + self.monitor.mean
         elif scores.t2[row] > self.monitor.limits.t2 and scores.spe[row] <= self.monitor.limits.spe:
             statistic = "t2"

@@ -51,13 +51,14 @@ def fit_filters(sample: Sample, part: Part, lags: int) -> tuple[Floats32, float]
     shift = np.tile(sample.wander.room @ axes, lags + 1)
     unseen = shift.T @ shift + np.kron(np.eye(lags + 1), axes.T * sample.noise @ axes)
     sums = stacked.T @ stacked + count * unseen
-    penalty = PENALTY * lags * rank * (axes.T * sample.variance @ axes)
+    usual = axes.T * sample.variance @ axes  # not I, since units include room to wander
+    penalty = PENALTY * lags * rank * usual
     inverse = np.linalg.inv(sums[rank:, rank:] + np.kron(np.eye(lags), penalty))
     taps = np.vstack([np.eye(rank), -inverse @ sums[rank:, :rank]])
     # Errors as they would be with each row left out of the regression.
     leverage = np.vecdot(stacked[:, rank:] @ inverse, stacked[:, rank:])
     errors = stacked @ taps / (1 - leverage)[:, None]
-    variances, directions = np.linalg.eigh(errors.T @ errors / count + taps.T @ unseen @ taps)
-    variances += part.ridge
+    covariance = errors.T @ errors / count + taps.T @ unseen @ taps + part.ridge * usual
+    variances, directions = np.linalg.eigh(covariance)
     filters = (taps @ (directions / np.sqrt(variances))).reshape(lags + 1, rank, rank)
     return filters.astype(np.float32), float(np.log(variances).mean())

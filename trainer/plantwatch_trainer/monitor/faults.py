@@ -16,9 +16,10 @@ def make_faults(values: Floats, rng: np.random.Generator) -> dict[str, Floats]:
     if not len(moving):
         return {"no change": values}
     standard = (values[:, moving] - mean[moving]) / scale[moving]
-    # Ordered by their own shapes, which no unit changes.
-    order = np.argsort(np.cos(np.arange(count)) @ np.abs(standard))
-    cells = np.arange(count), moving[order][rng.integers(len(moving), size=count)]
+    # Sensors are ordered and oriented by their own shapes, which no unit changes.
+    shapes = np.cos(np.arange(count)) @ standard
+    chosen = np.argsort(np.abs(shapes))[rng.integers(len(moving), size=count)]
+    cells = np.arange(count), moving[chosen]
     others = values[rng.permutation(count)]
 
     def with_cells(readings: Floats) -> Floats:
@@ -26,7 +27,7 @@ def make_faults(values: Floats, rng: np.random.Generator) -> dict[str, Floats]:
         spoiled[cells] = readings
         return spoiled
 
-    bias = rng.choice([-1.0, 1.0], count) * scale[cells[1]]
+    bias = rng.choice([-1, 1], count) * np.copysign(scale[cells[1]], shapes[chosen])
     return {
         "a sensor off by 0.3σ": with_cells(values[cells] + 0.3 * bias),
         "a sensor off by 1σ": with_cells(values[cells] + bias),

@@ -1,12 +1,12 @@
 """Sets limits from held-out rows, sharing the false-alarm rate between the statistics' parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri
 
 from plantwatch_agent.model.arrays import Floats, Ints
-from plantwatch_agent.model.dynamics import SMOOTHING, smooth
+from plantwatch_agent.model.dynamics import smooth
 from plantwatch_trainer.monitor.building import KernelChoice
 from plantwatch_trainer.monitor.sample import Sample
 from plantwatch_trainer.monitor.settings import LimitMethod, MonitorSettings
@@ -23,6 +23,7 @@ JUMP = 3.0  # times the largest healthy error
 # A margin grows by this, over the number of independent rows behind it. It is less for `dynamic`,
 # whose smoothing hides more independent rows than it shows.
 DOUBT, DYNAMIC_DOUBT = 8.0, 2.5
+RESAMPLED_ROWS, RESAMPLED_RUN = 40_000, 4
 NEGLIGIBLE = 1e-6
 
 
@@ -66,7 +67,7 @@ class Tail:
         return max(float(limit), NEGLIGIBLE)
 
 
-def measure_tail(values: Floats, doubt: float, least_variance: float = 0.0) -> Tail:
+def measure_tail(values: Floats, doubt: float) -> Tail:
     """From values (rows,) in time order."""
     count, mean, variance = len(values), float(values.mean()), float(values.var())
     # The sum of the autocorrelations, up to where they die out, is the rows for each fresh one.
@@ -74,7 +75,23 @@ def measure_tail(values: Floats, doubt: float, least_variance: float = 0.0) -> T
     covariances = np.append(np.fft.irfft(spectrum)[:count] / count, 0)
     memory = 2 * covariances[: (covariances <= 0.05 * variance).argmax()].sum() - variance
     independent = count * variance / memory if memory > variance > 0 else count
-    return Tail(np.sort(values), mean, max(variance, least_variance), independent, doubt)
+    return Tail(np.sort(values), mean, variance, independent, doubt)
+
+
+def _smoothed_tail(errors: Floats, smoothed: Floats, method: LimitMethod) -> Tail:
+    """Smoothing leaves few independent rows, and so a noisy tail.
+
+    Where the errors (rows,) come in no particular order, reshuffling them shows it far better.
+    """
+    seen = measure_tail(smoothed, DYNAMIC_DOUBT)
+    if method != "auto":
+        return seen
+    firsts = np.random.default_rng(0).integers(len(errors), size=RESAMPLED_ROWS // RESAMPLED_RUN)
+    drawn = errors.take(firsts[:, None] + np.arange(RESAMPLED_RUN), mode="wrap").ravel()
+    shuffled = errors.mean() + smooth(drawn - errors.mean(), np.zeros(len(drawn), bool), 0.0)
+    if seen.variance > shuffled.var() * (1 + 8 / np.sqrt(len(errors))):  # by more than chance
+        return seen
+    return replace(seen, ordered=np.sort(shuffled), variance=0.0)
 
 
 def share_rate(choice: KernelChoice) -> Floats:
@@ -101,9 +118,7 @@ def calibrate(
         bounded, used = np.minimum(errors, ceiling), ceiling
         typical = float(bounded[known].mean())
         smoothed = typical + smooth(np.where(known, bounded - typical, 0), starts, 0.0)
-        tail = measure_tail(
-            smoothed[known], DYNAMIC_DOUBT, bounded[known].var() * SMOOTHING / (2 - SMOOTHING)
-        )
+        tail = _smoothed_tail(bounded[known], smoothed[known], method)
         ceiling = typical + CEILING * max(
             tail.limit(rate * shares[DYNAMIC], method) - typical, NEGLIGIBLE
         )

@@ -7,7 +7,7 @@ import numpy as np
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.model.monitor import FARTHEST
 from plantwatch_trainer.history import History
-from plantwatch_trainer.monitor.sensors import read_signals
+from plantwatch_trainer.monitor.sensors import RELATIVE_NOISE, read_signals
 
 LONGEST_SPIKE = 3  # rows
 SHORTEST_SHUTDOWN = 10  # rows
@@ -30,10 +30,40 @@ class _Yardstick:
 
     middle: Floats
     span: Floats
-    quiet_step: Floats  # NaN for a sensor that seldom moves
+    quiet_step: Floats  # in spans, like the next; NaN for a sensor that seldom moves
+    step: Floats  # the resolution
 
     def offsets(self, values: Floats) -> Floats:
         return (np.clip(values, -BOUND, BOUND) - self.middle) / self.span
+
+    def quiet(self, offsets: Floats) -> Bools:
+        """For each row but the first: whether most sensors stand still."""
+        still = np.abs(np.diff(offsets, axis=0)) <= self.quiet_step
+        moving = np.count_nonzero(~np.isnan(self.quiet_step))
+        quiet: Bools = still.sum(axis=1) >= max(QUIET_SENSORS * moving, 1)
+        return quiet
+
+
+@dataclass(frozen=True)
+class _Relations:
+    """From offsets to what the other sensors leave unexplained, in spans of that."""
+
+    weights: Floats  # (sensors, sensors)
+    middle: Floats  # (sensors,)
+
+    def worst(self, offsets: Floats) -> tuple[Floats, Bools]:
+        """Each row's largest residual, and whether that sensor turns there, as at a glitch.
+
+        A sensor that merely lags behind the others, as when a pump starts, does not turn.
+        """
+        residuals = np.abs(offsets @ self.weights - self.middle)
+        rows, worst = np.arange(len(offsets)), residuals.argmax(axis=1)
+        before, at, after = (
+            offsets[np.clip(rows + step, 0, rows[-1]), worst] for step in (-1, 0, 1)
+        )
+        rise, fall = at - before, at - after
+        turns = (rise * fall > 0) & (np.abs(rise - fall) < 0.8 * np.abs(rise + fall))
+        return np.nan_to_num(residuals[rows, worst]), turns
 
 
 def runs(marked: Bools) -> tuple[Ints, Ints]:
@@ -49,41 +79,42 @@ def in_long_runs(marked: Bools, least: int) -> Bools:
     return kept
 
 
-def tail_end(sizes: Floats) -> float:
-    """The size that one healthy row in 2,000 would pass if the tail were a power law.
+def _brief_outliers(sizes: Floats, among: Bools) -> Bools:
+    """Those past the size that one row in 2,000 would reach if the tail were a power law.
 
-    It is extrapolated from the bulk, so spikes do not move it, while heavy-tailed noise does.
+    That is extrapolated from the bulk, so spikes do not move it, while heavy-tailed noise does.
     """
-    upper, top = np.quantile(sizes, (0.75, 0.95))
-    return float(top * max((top / upper) ** (np.log(100) / np.log(5)), 2)) if upper > 0 else np.inf
+    upper, top = np.quantile(sizes[among], (0.75, 0.95)) if among.any() else (0, 0)
+    if upper <= 1e-9 * top or upper == 0:
+        return np.zeros_like(among)
+    wild: Bools = among & (sizes > top * max((top / upper) ** (np.log(100) / np.log(5)), 2))
+    return wild & ~in_long_runs(wild, LONGEST_SPIKE + 1)
 
 
 def screen(history: History, sample_rows: int) -> Screening:
     """Judge every row, by what is ordinary in a sample of them."""
-    yardstick = _measure(history.sample(sample_rows)[0].values[:])
-    holes, quiet = np.zeros(len(history), np.int64), np.zeros(len(history), bool)
-    sizes = np.zeros(len(history))
+    sample = history.sample(sample_rows)[0].values[:]
+    yardstick = _measure(sample)
+    relations = _relate(yardstick, sample)
+    holes, (quiet, turns) = np.zeros(len(history), np.int32), np.zeros((2, len(history)), bool)
+    sizes, residuals = np.zeros((2, len(history)))
     for chunk in history.chunks():
         before = min(chunk.start, 1)
-        values = history.values[chunk.start - before : chunk.stop]
-        offsets = yardstick.offsets(values)
-        still = np.abs(np.diff(offsets, axis=0)) <= yardstick.quiet_step
-        moving = np.count_nonzero(~np.isnan(yardstick.quiet_step))
-        quiet[chunk.start + 1 - before : chunk.stop] = still.sum(axis=1) >= max(
-            QUIET_SENSORS * moving, 1
-        )
+        offsets = yardstick.offsets(history.values[chunk.start - before : chunk.stop])
+        quiet[chunk.start + 1 - before : chunk.stop] = yardstick.quiet(offsets)
         offsets = offsets[before:]
-        holes[chunk] = np.isnan(values[before:]).sum(axis=1)
+        holes[chunk] = np.isnan(offsets).sum(axis=1)
         sizes[chunk] = np.fmax.reduce(np.abs(offsets), axis=1, initial=0)
+        if relations:
+            residuals[chunk], turns[chunk] = relations.worst(offsets)
     empty = holes * 2 > len(history.names)
     stopped = _shutdowns(quiet) & ~empty
     rest = ~(empty | stopped)
-    spikes = np.zeros(len(history), bool)
-    if rest.any():
-        wild = rest & (sizes > tail_end(sizes[rest]))
-        spikes = wild & ~in_long_runs(wild, LONGEST_SPIKE + 1)
-        spikes &= ~_in_rare_mode(history, spikes, yardstick)
-        spikes |= rest & (sizes > FARTHEST)
+    spikes = _brief_outliers(sizes, rest) | (
+        _brief_outliers(residuals, rest & (holes == 0)) & turns
+    )
+    spikes &= ~_in_rare_mode(history, spikes, yardstick)
+    spikes |= rest & (sizes > FARTHEST)
     causes = {"missing": empty, "shutdown": stopped, "spike": spikes}
     left_out = {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
     return Screening(rest & ~spikes, holes == 0, left_out)
@@ -95,10 +126,28 @@ def _measure(sample: Floats) -> _Yardstick:
     # A sensor that is mostly at rest, such as a standby pump's flow, is measured by its active part.
     lowest, highest = _quantiles(sample, (0.002, 0.998))
     span = np.where(high > low, high - low, highest - lowest)
-    span = np.maximum(span, 2 * read_signals(sample).resolution)
+    resolution = read_signals(sample).resolution
+    span = np.maximum(span, 2 * resolution)
     span = np.where(span > 0, span, np.inf)
     (step,) = _quantiles(np.abs(np.diff(sample, axis=0)), (0.9,))
-    return _Yardstick((low + high) / 2, span, np.where(step > 0, 0.05 * step / span, np.nan))
+    middle = np.nan_to_num((low + high) / 2)
+    return _Yardstick(
+        middle, span, np.where(step > 0, 0.05 * step / span, np.nan), resolution / span
+    )
+
+
+def _relate(yardstick: _Yardstick, sample: Floats) -> _Relations | None:
+    offsets = yardstick.offsets(sample)
+    offsets = offsets[(np.abs(offsets) < 3).all(axis=1)]
+    count, sensors = offsets.shape
+    if count < 10 * sensors or sensors < 2:
+        return None
+    floor = (RELATIVE_NOISE / 3) ** 2 + yardstick.step**2 / 12
+    precision = np.linalg.inv(np.cov(offsets.T) + np.diag(floor))
+    weights = precision / np.diag(precision)
+    low, high = np.quantile(offsets @ weights, (0.05, 0.95), axis=0)
+    span = np.maximum(high - low, 5 * np.sqrt(floor))
+    return _Relations(weights / span, (low + high) / 2 / span)
 
 
 def _quantiles(values: Floats, shares: tuple[float, ...]) -> Floats:

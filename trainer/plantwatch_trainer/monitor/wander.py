@@ -11,6 +11,7 @@ from plantwatch_agent.model.arrays import Bools, Floats
 
 BLOCKS = 5
 SLOW_SHARE = 0.3  # of a signal's variance lying between the means of blocks, for it to wander
+LOOSE_SHARE = 0.3
 STEADY_SHARE = 0.6  # of the variance between short blocks that long ones keep, in a trend
 TIED = 0.5  # a sensor is tied to the others if they leave less than this share of it unexplained
 LEAST_OWN = 0.02  # and it has no life of its own if they leave less than this
@@ -46,7 +47,7 @@ def find_wander(deviations: Floats, noise: Floats) -> Wander:
         shifts = creep > (SLOW_SHARE + 2 * BLOCKS / count) * own  # short blocks differ by chance
         trends = creep > STEADY_SHARE * short.var(axis=0)
         creeps = (own < TIED) & (shifts | trends)
-        loose = slow & (own > LEAST_OWN) & (_memory(unexplained) > 0.5)
+        loose = smooth & (share > LOOSE_SHARE) & (own > LEAST_OWN) & (_memory(unexplained) > 0.5)
         sizes = np.where(loose, LOOSE_ROOM * np.sqrt(share), CREEP_ROOM * np.sqrt(creep) * creeps)
         sizes[_on_a_curve(standard, smooth, own, smooth & (sizes > 0))] = 0
         loose &= sizes > 0
