@@ -10,6 +10,7 @@
 # running one, which stays or comes back if the new one fails.
 set -euo pipefail
 umask 022
+export TMPDIR=/var/tmp # /tmp may be in memory, and pip unpacks hundreds of megabytes
 
 here=$(dirname "$(realpath "$0")")
 prefix=/opt/plantwatch
@@ -93,13 +94,18 @@ switch_to() {
     systemctl daemon-reload
 }
 
+# Only once, since the user may have turned the unit off.
+enable_once() {
+    [[ -e $prefix/.enabled-$1 ]] || systemctl enable --quiet "$@"
+    touch "$prefix/.enabled-$1"
+}
+
 schedule_refits() {
-    if [[ -z $extra ]]; then
+    if [[ $extra ]]; then
+        enable_once plantwatch-refit.timer --now
+    else
         systemctl disable --quiet --now plantwatch-refit.timer
-        rm -f "$prefix/has-trainer"
-    elif [[ ! -e $prefix/has-trainer ]]; then # only once: the user may have turned it off since
-        systemctl enable --quiet --now plantwatch-refit.timer
-        touch "$prefix/has-trainer"
+        rm -f "$prefix/.enabled-plantwatch-refit.timer"
     fi
 }
 
@@ -118,9 +124,13 @@ main() {
 
     echo "Installing into $fresh. On a Pi this takes a few minutes." >&2
     build "$fresh"
+    if [[ $running ]]; then # with a config that has since gone wrong, neither version would start
+        "$fresh/bin/plantwatch" status >/dev/null || (($? != 2)) ||
+            refuse "nothing was changed; correct $config and run this again"
+    fi
     make_folders
     switch_to "$fresh"
-    [[ -n $before ]] || systemctl enable --quiet plantwatch
+    enable_once plantwatch.service
     if [[ $running || -z $before ]] && ! systemctl restart plantwatch; then
         journalctl --unit plantwatch --lines 10 --no-pager >&2
         if [[ -n $before ]]; then

@@ -126,8 +126,11 @@ fails $wheels/deploy/install.sh --wheels broken --agent-only 2>/dev/null
 alarm_stands
 says 'version 99.0' plantwatch status
 
-step "a wrong config is not restarted"
+step "a wrong config stops an upgrade before it stops the agent, and is not restarted"
 echo 'mistake = 1' >>$etc/plantwatch.toml
+pid=$(unit MainPID)
+fails $wheels/deploy/install.sh --wheels $wheels --agent-only
+[[ $(unit MainPID) == "$pid" ]]
 fails systemctl restart plantwatch
 sleep 4
 [[ $(unit ActiveState) == failed && $(unit ExecMainStatus) == 2 ]]

@@ -99,7 +99,7 @@ class Ordeal:
                 self._strike(fault, moment)
             self.plant.ending = True
             wait_for(lambda: not self.plant.is_alive(), 120)
-            self.status = self._agent.wait(lambda status: not status["counters"]["outbox"])
+            self._agent.wait(lambda status: not status["counters"]["outbox"])
             topic = "plantwatch/reactor/alarm/process"
             self.retained = self._broker.client(topic).wait(topic)[0]
             self.confirmed = self._proxy.confirmed
