@@ -23,7 +23,7 @@ from plantwatch_agent.model.soft import SoftSensor
 MOST_RESULTS = 400
 DEFAULT_GAIN = 0.2  # how far the smoothed level moves towards each new error
 GAINS = (DEFAULT_GAIN, 1.0, 0.4, 0.05)  # the regression may mix in faster and slower levels
-MEMORY = 120.0  # results over which a past error's weight falls by a factor of e
+MEMORY = 100.0  # results over which a past error's weight falls by a factor of e
 CAUTION = 10.0  # results' worth of belief that the default forecast needs no change
 PRIOR_RESULTS = 2.0  # results' worth of belief in the model's own interval
 COVERAGE = 0.95
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
     predicted: Floats
     usual: Floats  # the predictions' smoothed level
     level: Floats  # the errors' smoothed level
-    signs: Floats  # (results, signs) other levels and the trend, less `level`
+    signs: Floats  # (results, signs) other levels less `level`, the trend, the model's movement
 
 
 class Rule(NamedTuple):
@@ -109,6 +109,7 @@ def _weigh(results: dict[float, tuple[float, float]], sensor: SoftSensor) -> Evi
     doubt = 0.0 if len(errors) > 1 and abs(errors[:2]).min() > STRAY * noise else 1.0
     level, *others = (_smoothed(errors, gain, doubt * (1 - gain)) for gain in GAINS)
     trend = np.diff(errors, prepend=errors[0])
+    usual = _smoothed(predicted, DEFAULT_GAIN, doubt=0.0)
     learnt = (times >= sensor.learnt[0]) & (times <= sensor.learnt[1])
     return Evidence(
         newest=order[-1],
@@ -116,9 +117,9 @@ def _weigh(results: dict[float, tuple[float, float]], sensor: SoftSensor) -> Evi
         errors=errors,
         inflation=np.where(learnt, sensor.optimism, 1.0),
         predicted=predicted,
-        usual=_smoothed(predicted, DEFAULT_GAIN, doubt=0.0),
+        usual=usual,
         level=level,
-        signs=np.column_stack([*(others - level), trend]),
+        signs=np.column_stack([*(others - level), trend, predicted - usual]),
     )
 
 
@@ -149,7 +150,7 @@ def _learn(evidence: Evidence, lead: int, prior_half_width: float) -> Rule:
     slopes = inverse @ (y @ weighted)
 
     # Forecasts up to `lead` apart share their errors, so each pulls the fit as if it were several.
-    leverage = np.vecdot(x @ inverse, weighted) * math.sqrt(lead)
+    leverage = np.vecdot(x @ inverse, weighted) * lead
     misses = np.abs(y - x @ slopes) / np.maximum(1 - leverage, 0.3) * evidence.inflation[lead:]
     count = len(y) / lead
     half_width = math.sqrt(

@@ -1,7 +1,7 @@
 """Tells a mistyped lab value from a real change, in a series of errors ordered by sample time.
 
 One result alone cannot say which it is. So a lone result far from its neighbours counts only for
-a little, and two in a row that agree are a step.
+a little, two in a row that agree are believed, and three are a step.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ ENOUGH = 10  # results from which their own scatter is a better guide than the m
 STRAY = 3.5  # times the noise: how far beyond its neighbours a result is believed
 GROSS = 12.0  # times the noise: beyond this, a result between two others is not believed at all
 STEP = 5.0  # times the noise
+VAST_STEP = 25.0
 
 
 def noise_of(errors: Floats, sensor: SoftSensor) -> float:
@@ -50,12 +51,12 @@ def since_steps(errors: Floats, noise: float) -> Floats:
     """
     padded = np.concatenate([np.zeros(2), errors])
     older, old, new, newer = padded[:-3], padded[1:-2], padded[2:-1], padded[3:]
-    rise = np.minimum(new, newer) - np.maximum(older, old)
-    fall = np.minimum(older, old) - np.maximum(new, newer)
+    sizes = (new + newer - older - old) / 2
     # The change must be sharp, or each stretch of a steep ramp would count as one more step.
-    wobble = np.abs(old - older) + np.abs(newer - new)
-    sharp = np.maximum(rise, fall) > np.maximum(STEP * noise - wobble / 2, wobble)
-    sizes = np.where(sharp, (new + newer - older - old) / 2, 0)
+    sharp = abs(sizes) > 1.5 * (abs(old - older) + abs(newer - new))
+    # Plants make brief excursions too, so all but a vast step waits for a third result.
+    lasting = np.append(abs(newer[1:] - newer[:-1]) < abs(sizes[:-1]) / 2, False)[: len(sizes)]
+    sizes = sizes * (sharp & (abs(sizes) > np.where(lasting, STEP, VAST_STEP) * noise))
     later = np.cumsum(sizes[::-1])[::-1]
     moved: Floats = errors + np.concatenate([later[1:], np.zeros(2)])[: len(errors)]
     return moved

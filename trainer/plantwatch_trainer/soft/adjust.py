@@ -20,6 +20,7 @@ from plantwatch_trainer.soft.assemble import far_from
 from plantwatch_trainer.soft.features import Sums, make_basis
 
 GAMMAS = 10.0 ** np.arange(-2.0, 3.0)
+ANCHOR_RESULTS = 30  # lab values' worth of belief that nothing has changed where none was taken
 MIXTURE = Mixture(rbf=0.5, linear=0.5)
 
 
@@ -48,6 +49,10 @@ class Adjuster:
             (*kernels, Kernel("linear")), sensor.landmarks, sensor.low, sensor.high
         )
         self._features = self._basis(self._u)
+        # New values cover one season or grade. The landmarks stand for all the others.
+        anchors = self._basis(sensor.landmarks)
+        anchors -= anchors.mean(axis=0)
+        self._anchoring = anchors.T @ anchors * (ANCHOR_RESULTS / len(anchors))
 
     def errors_left(self, fitted: int) -> Floats:
         """All the errors (n, GAMMAS) after adjusting to the first `fitted` rows."""
@@ -79,4 +84,5 @@ class Adjuster:
         recent = slice(rows // 2, None)  # sets the intercept
         level = float(errors[recent].mean())
         cross = surprises(errors) @ changes
-        return Sums(self._basis, z[recent].mean(axis=0), changes.T @ changes, cross, level)
+        gram = changes.T @ changes + self._anchoring
+        return Sums(self._basis, z[recent].mean(axis=0), gram, cross, level)

@@ -46,7 +46,7 @@ BLOCKS = 4
 MOST_JUDGES = 1500  # new lab values; past this, the newest
 MOST_FITTED = 3000  # samples in a fresh fit that is only for comparison
 BETTER = 0.05  # the share by which a candidate must lower the error
-SURE = 2.0  # and by how many standard errors
+SURE = 3.0  # and by how many standard errors: many, as several candidates are tried at every refit
 LARGE_BIAS = 0.5  # of the interval's half width
 PRIOR_RESULTS = 50  # new lab values that count as much as the interval so far
 
@@ -132,7 +132,8 @@ def _look_ahead(
 def _compare(left: Floats) -> tuple[int, bool, str]:
     """The best rival to column 0 of errors (samples, candidates), if it clearly wins, and why."""
     overall = rms(left)
-    best = 1 + int(overall[1:].argmin())
+    # Candidates go from the most cautious to the least, and a bolder one must earn its place.
+    best = 1 + int(np.argmax(overall[1:] <= (1 + BETTER) * overall[1:].min()))
     gains = left[:, 0] ** 2 - left[:, best] ** 2
     sure = gains.mean() > SURE * gains.std() / np.sqrt(len(gains))
     clear = bool(sure and overall[best] < (1 - BETTER) * overall[0])
