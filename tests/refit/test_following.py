@@ -63,22 +63,19 @@ def test_acknowledging_and_shelving_make_no_row_healthy(device, healthy):
 
 
 def test_an_endless_ramp_raises_the_drift_alarm_until_it_is_accepted(device, healthy):
-    healthy[:, 2] += ramp(len(healthy), 0, 6000, 0.9)
-    device.run(healthy[:3000], 600, drift_bound=0.8)
+    healthy[:, 2] += ramp(len(healthy), 0, 12_000, 2)
+    device.run(healthy[:4800], 800, drift_bound=1.0)
     assert not device.active("drift")
-    device.run(healthy[3000:6600], 600, drift_bound=0.8)
-    # The sensor dwelt at such levels in commissioning, so this is not yet too far.
-    assert not device.active("drift")
-    healthy[:, 2] += ramp(len(healthy), 6000, 12_000, 1.9)
-    device.run(healthy[6600:11_400], 300)
+    device.run(healthy[4800:9600], 800, drift_bound=1.0)
     assert device.panel.cause("drift", "drift").sensors == ("s2",)
+    assert device.active("process")  # for the monitor stopped following
     device.restart()
     assert device.events("drift").count("raised") == 1
 
     device.watch.accept(None, None, device.time, "me")
-    assert device.refit().event == "promoted"
+    assert device.refit(drift_bound=1.0).event == "promoted"
     assert not device.active("drift")
-    assert exceeding(device, healthy[11_400:11_700]) < 0.1
+    assert exceeding(device, healthy[9600:10_000]) < 0.1
 
 
 @pytest.mark.parametrize("change", ["calibration", "load", "noise"])
@@ -115,11 +112,13 @@ def test_the_commissioned_monitor_returns_when_a_sensor_is_calibrated(device, he
 
 def test_a_short_window_forgets_no_season(tmp_path):
     values = flat_plant(8000, season=4000, seed=4)
-    device = Device(tmp_path, trained(values[:4000]))
-    values[4000:, 2] += ramp(4000, 0, 1500, 0.25)
+    model = trained(values[:4000])
+    undrifted = exceeding(Device(tmp_path / "fixed", model), values[6500:7500])
+    device = Device(tmp_path, model)
+    values[4000:, 2] += ramp(4000, 0, 1200, 0.2)
     device.run(values[4000:5500], 300, window=300)
     assert device.watch.model.version > 1
-    assert exceeding(device, values[6500:7500]) < 0.05  # the opposite season, all at once
+    assert exceeding(device, values[6500:7500]) < undrifted + 0.03  # the opposite season
 
 
 def test_rounded_constant_and_missing_sensors_survive_a_refit(tmp_path, healthy):
@@ -158,7 +157,6 @@ def test_the_gauge_tells_a_shift_from_a_change_of_load(plant):
         np.zeros(values.shape[1]),
     )
     later = values[3000:]
-    high_load = later[later[:, 0] > 0.5]
-    assert np.abs(gauge.offset(high_load, zero)).max() < 0.15
-    found = gauge.culprit_move(gauge.offset(shifted(high_load, 2, 0.5), zero))
-    assert found[2] == pytest.approx(0.5, abs=0.1)
+    assert np.abs(gauge.offset(later[later[:, 0] > 0.5], zero)).max() < 0.15
+    found = gauge.culprit_move(gauge.offset(shifted(later, 2, 0.5), zero))
+    assert found[2] == pytest.approx(0.5, abs=0.05)

@@ -142,8 +142,9 @@ def test_versions_are_bounded_and_the_commissioned_one_stays(device, model):
     assert sorted(device.versions.files()) == [1, *range(7, 17)]
 
 
-def test_the_next_refit_does_not_undo_a_rollback(device, drifting):
-    device.run(drifting[:2000], 1000)
+def test_the_next_refit_does_not_undo_a_rollback(device, model, drifting):
+    device.run(drifting[:2000], 2000)
+    promote(device, model)
     assert device.watch.model.version == 3
     for version in (2, 1):
         device.versions.roll_back(None, device.time)

@@ -37,12 +37,12 @@ class Course:
     level: Floats  # (sensors,) the offset at row `now`
     slope: Floats  # (sensors,) its change a row
 
-    def behind(self, numbers: Ints) -> Floats:
-        """What to add to the rows with these numbers for them to read as they would now."""
-        era = np.maximum(np.searchsorted(self.firsts, numbers, side="right") - 1, 0)
-        shifts = self.lags[era]
+    def shifts(self, numbers: Ints, ahead: Floats | float = 0.0) -> Floats:
+        """What to add to the rows with these numbers to make them read as `ahead` rows from now."""
         recent = numbers >= self.recent
-        shifts[recent] = np.outer(self.now - numbers[recent], self.slope)
+        era = np.maximum(np.searchsorted(self.firsts, numbers, side="right") - 1, 0)
+        shifts = np.outer(ahead + (self.now - numbers) * recent, self.slope)
+        shifts[~recent] += self.lags[era[~recent]]
         return shifts
 
 

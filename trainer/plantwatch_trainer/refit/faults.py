@@ -40,7 +40,7 @@ def outrunning_drift(case: Case, window: Window, gauge: Gauge) -> Bools:
     before = slice(max(start - max(length // 2, LEAST_CONTEXT), 0), start)
     context[before] = verdicts.healthy[before]
     speed = ramp_speed(gauge, case.completed(read_window(case, window, context, RAMP_SAMPLE)))
-    span = max(window.size, LEAST_INTERVALS * window.interval)
+    span = max(case.settings.window or 0, LEAST_INTERVALS * window.interval)
     fastest = FASTEST_DRIFT * case.commissioned.monitor.scale / span
     return marked & (speed is not None and bool((np.abs(speed) <= fastest).all()))
 
@@ -68,7 +68,7 @@ def note_faults(
             continue
         if alarmed[0] >= memory.notes.excused and not any(f.end > alarmed[0] for f in faults):
             kept = _middle(alarmed)
-            offset = course.level - course.behind(kept[:1])[0]
+            offset = course.level - course.shifts(kept[:1])[0]
             faults.append(Fault(int(kept[0]), int(alarmed[-1]) + 1, offset.tolist()))
             rows = merged(rows, case.read(kept))
     faults = faults[-MOST_FAULTS:]

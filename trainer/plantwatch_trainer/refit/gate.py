@@ -19,7 +19,7 @@ SPOILED_ROWS = 1000
 MOST_POWER_LOST = 0.15  # against the current monitor
 MOST_POWER_LOST_EVER = 0.3  # against the commissioned one, so that small losses cannot add up
 POWER_GAIN = 0.05
-STRAIN_GAIN = 0.08
+STRAINED = 1.4  # times the usual share of rows with a high index
 RUN_LENGTH = 4  # exceedances come in runs, so a share of them is less certain than its count says
 
 
@@ -50,6 +50,7 @@ class Marks(NamedTuple):
     false_share_older: float
     strain: float  # the share of coming rows over the usual index: it rises before exceedances do
     made_up_faults_caught: float
+    made_up_faults_caught_older: float
 
 
 def judge(exam: Exam, current: RefittableModel, candidate: RefittableModel) -> Verdict:
@@ -60,7 +61,7 @@ def judge(exam: Exam, current: RefittableModel, candidate: RefittableModel) -> V
     }
     objection = _false_alarms(exam, old, new)
     if not objection and exam.first_power is not None:
-        objection = _dullness(old, new) or _blindness(exam, exam.first_power, current, candidate)
+        objection = _dullness(old, new, exam.first_power) or _blindness(exam, current, candidate)
     if objection:
         return Verdict(False, objection, figures)
     merit = _merit(exam, old, new)
@@ -87,6 +88,7 @@ def _marks(exam: Exam, model: RefittableModel) -> Marks:
         exceeding(monitor, exam.older),
         float((coming > model.specimen.usual_index).mean()),
         power(monitor, exam.coming),
+        power(monitor, exam.older),
     )
 
 
@@ -107,20 +109,17 @@ def _false_alarms(exam: Exam, old: Marks, new: Marks) -> str | None:
     return None
 
 
-def _dullness(old: Marks, new: Marks) -> str | None:
+def _dullness(old: Marks, new: Marks, first: float) -> str | None:
     before, after = old.made_up_faults_caught, new.made_up_faults_caught
     # A monitor on the brink of exceeding catches everything, which is no virtue.
     if after < before - MOST_POWER_LOST and not _is_strained(old):
         return f"a new monitor catches {after:.0%} of made-up faults, against {before:.0%}"
+    if (after := new.made_up_faults_caught_older) < first - MOST_POWER_LOST_EVER:
+        return f"a new monitor catches {after:.0%} of made-up faults, against {first:.0%} at first"
     return None
 
 
-def _blindness(
-    exam: Exam, first: float, current: RefittableModel, candidate: RefittableModel
-) -> str | None:
-    before, after = first, power(candidate.monitor, exam.older)
-    if after < before - MOST_POWER_LOST_EVER:
-        return f"a new monitor catches {after:.0%} of made-up faults, against {before:.0%} at first"
+def _blindness(exam: Exam, current: RefittableModel, candidate: RefittableModel) -> str | None:
     for rows, least_kept in exam.faults:
         before, after = (exceeding(c.monitor, rows) for c in (current, candidate))
         if before >= 0.5 and after < least_kept * before:
@@ -132,16 +131,16 @@ def _merit(exam: Exam, old: Marks, new: Marks) -> str | None:
     for what, rows, before, after in _false_shares(exam, old, new):
         if before > exam.rate + _chance(exam.rate, rows) and after < before * 2 / 3:
             return f"exceedances fall from {before:.1%} to {after:.1%} of {what}"
-    if _is_strained(old) and new.strain < old.strain - STRAIN_GAIN:
-        return "healthy rows have been creeping toward the current monitor's limits"
     before, after = old.made_up_faults_caught, new.made_up_faults_caught
-    if after > before + POWER_GAIN and not _is_strained(new):
+    # A gain on recent rows alone may be no more than a season forgotten.
+    gain = min(after - before, new.made_up_faults_caught_older - old.made_up_faults_caught_older)
+    if gain > POWER_GAIN and not _is_strained(new):
         return f"the new monitor catches {after:.0%} of made-up faults, against {before:.0%}"
     return None
 
 
 def _is_strained(marks: Marks) -> bool:
-    return marks.strain > 1 - USUAL_QUANTILE + STRAIN_GAIN
+    return marks.strain > STRAINED * (1 - USUAL_QUANTILE)
 
 
 def _chance(share: float, rows: Rows) -> float:

@@ -20,7 +20,8 @@ FLOOR = 1e-4  # the least variance of a patch; both are in the monitor's units
 PATCH_COUNTS = (4, 12, 36)
 CLEAR_GAIN = 0.3  # in log likelihood a row, before more patches are preferred
 MOST_ROWS = 400  # from which one offset is measured
-STEPS = 8
+STEPS = 25
+SETTLED = 2e-3  # squared length of a step, in multiples of one row's noise
 MISFIT = 3.0  # times the usual distance to the surface, at which no shift explains some rows
 REFERENCE_ERAS = 12
 WANDERING = 0.15  # of one row's noise variance; offsets that vary less than this are only noisy
@@ -59,14 +60,17 @@ class Gauge:
         """Of complete rows (rows, sensors), in the sensors' units. None if no shift fits."""
         picked = np.linspace(0, len(values) - 1, min(len(values), MOST_ROWS)).astype(np.int64)
         rows = (values[picked] - self.mean) / self.unit
-        shift = guess / self.unit
+        shift, gain, last = guess / self.unit, 1.0, np.zeros(len(guess))
         for _ in range(STEPS):
             _, distances, pull = self.patches.assess(rows - shift)
             bound = MISFIT * max(float(np.median(distances)), self.usual_distance)
             # Spikes count for no more than rows at the bound do.
-            step = np.sqrt(bound / np.maximum(distances, bound)) @ pull @ self.inverse / len(rows)
-            shift = shift + step
-            if self.size(step * self.unit) < 1e-3:
+            slope = np.sqrt(bound / np.maximum(distances, bound)) @ pull / len(rows)
+            # Rows on a few patches can be pinned harder than the average, and then overshoot.
+            gain = gain / 3 if slope @ last < 0 else min(1.5 * gain, 1.0)
+            last = gain * slope @ self.inverse
+            shift = shift + last
+            if slope @ self.inverse @ slope < SETTLED:
                 break
         return shift * self.unit if bound <= MISFIT**2 * self.usual_distance else None
 

@@ -18,7 +18,6 @@ from plantwatch_agent.config.keys import Refit
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.artifact import parse_model, read_artifact
 from plantwatch_agent.model.manifest import Model
-from plantwatch_trainer.export import model_bytes
 from plantwatch_trainer.refit.case import Case
 from plantwatch_trainer.refit.gate import Verdict
 from plantwatch_trainer.refit.memory import Memory, Notes, load_memory, save_memory
@@ -37,8 +36,15 @@ class Site(NamedTuple):
     history: HistoryStore
 
 
+def _with_graph(model: Model) -> bytes:
+    # Loaded only now, so that the tracer's memory does not come on top of the fit's.
+    from plantwatch_trainer.export import model_bytes
+
+    return model_bytes(model)
+
+
 def refit_asset(
-    site: Site, settings: Refit, time: float, serialise: Callable[[Model], bytes] = model_bytes
+    site: Site, settings: Refit, time: float, serialise: Callable[[Model], bytes] = _with_graph
 ) -> News:
     """Promote a new version or decline to. Either way the ledger gets the news."""
     asset, configured, state_dir, history = site

@@ -22,9 +22,7 @@ class Leveller:
 
     def level(self, rows: Recording, ahead: Floats | float = 0.0) -> Recording:
         """The rows as they would read `ahead` (rows,) rows from now."""
-        shifts = self.course.behind(rows.numbers)
-        shifts += np.multiply.outer(ahead, self.course.slope)
-        return self.move(rows, shifts)
+        return self.move(rows, self.course.shifts(rows.numbers, ahead))
 
     def move(self, rows: Recording, shifts: Floats) -> Recording:
         values = rows.values.copy()

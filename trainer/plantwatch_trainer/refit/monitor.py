@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 
 from plantwatch_agent.adapters.ledger import MOST_ACCEPTED, Drift
@@ -128,7 +127,7 @@ def _try_candidate(
     case: Case, memory: Memory, material: Material, drifted: Bools
 ) -> MonitorOutcome:
     window, leveller = material.window, material.leveller
-    settings = msgspec.convert(case.commissioned.settings["monitor"], MonitorSettings)
+    settings = MonitorSettings(**case.commissioned.settings["monitor"])
     held = material.hold_out(memory.notes.fitted)
     try:
         candidate = _fit(case, material, held, settings)

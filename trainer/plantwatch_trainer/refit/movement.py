@@ -10,6 +10,7 @@ from plantwatch_trainer.refit.specimen import RUN
 
 RELEASE = 0.8  # of the bound, under which a sensor that had passed it counts as back
 SPELL_QUANTILE = 0.97
+USUAL_BOUND = 2.0  # a tighter bound narrows the range of levels dwelt at in proportion
 
 
 def moved_too_far(
@@ -30,7 +31,8 @@ def moved_too_far(
     spells = [run.mean(axis=0) for run in np.array_split(reference, len(reference) // RUN or 1)]
     low = np.quantile(spells, 1 - SPELL_QUANTILE, axis=0, method="lower")
     high = np.quantile(spells, SPELL_QUANTILE, axis=0, method="higher")
-    unseen = (mean < low - commissioned.unit / 4) | (mean > high + commissioned.unit / 4)
+    level = commissioned.mean + (mean - commissioned.mean) * max(USUAL_BOUND / bound, 1)
+    unseen = (level < low - commissioned.unit / 4) | (level > high + commissioned.unit / 4)
     bounds = np.full(len(mean), bound)
     bounds[list(flagged)] *= RELEASE
     past = np.flatnonzero(unseen & (np.abs(moved) > bounds))

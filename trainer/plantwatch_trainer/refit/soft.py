@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import msgspec
 import numpy as np
 
 from plantwatch_agent.adapters.recording import STOPPED, Recording
@@ -22,7 +21,7 @@ SURVEY_ROWS = 200_000
 
 def refit_soft(case: Case, barred: int) -> Iterator[Decision]:
     """One for each target, from samples of the rows numbered `barred` and later."""
-    settings = msgspec.convert(case.commissioned.settings["soft"], SoftSettings)
+    settings = SoftSettings(**case.commissioned.settings["soft"])
     fill = partial(estimate_missing, case.current.monitor)
     for position, sensor in enumerate(case.current.soft):
         results = case.history.labs(case.asset, sensor.target, MOST_SAMPLES)
