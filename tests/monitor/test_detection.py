@@ -16,8 +16,9 @@ from tests.monitor.plants import exceeding, fit, linear, score
     ],
 )
 def test_the_false_share_is_within_a_factor_of_two_of_the_rate(rng, rate, plant):
-    train, test = np.split(linear(rng, 24_000, **plant), [4000])
-    assert rate / 2 < exceeding(fit(train, false_alarm_rate=rate).monitor, test) < rate * 2
+    draws = [np.split(linear(rng, 10_000, **plant), [2000]) for _ in range(3)]
+    shares = [exceeding(fit(a, false_alarm_rate=rate, width=1.0).monitor, b) for a, b in draws]
+    assert rate / 2 < np.mean(shares) < rate * 2
 
 
 @pytest.mark.parametrize("method", ["quantile", "chi2"])

@@ -11,7 +11,7 @@ from plantwatch_agent.model.arrays import Bools, Floats
 
 BLOCKS = 5
 SLOW_SHARE = 0.3  # of a signal's variance lying between the means of blocks, for it to wander
-LOOSE_SHARE = 0.3
+LOOSE_SHARE = 0.25  # the same, if no other sensor accounts for it
 STEADY_SHARE = 0.6  # of the variance between short blocks that long ones keep, in a trend
 TIED = 0.5  # a sensor is tied to the others if they leave less than this share of it unexplained
 LEAST_OWN = 0.02  # and it has no life of its own if they leave less than this

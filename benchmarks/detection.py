@@ -1,0 +1,182 @@
+"""Fault detection on Tennessee Eastman, SKAB and simulated plants, with one set of defaults.
+
+The peers are scikit-learn's PCA and PyOD's KPCA on z-scores, with 1% limits from their training
+rows, as a user would run them. DATA_FOLDER holds `tep/` and `skab/`.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from pyod.models.kpca import KPCA
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from benchmarks.measure import print_table
+from plantwatch_agent.model.arrays import Bools, Floats
+from plantwatch_trainer.monitor.screening import runs
+from tests.monitor import plants
+from tests.monitor.plants import exceeding, fit, score
+
+Detector = Callable[[Floats], Bools]  # from consecutive rows to which of them exceed
+
+RATE = 0.01
+ONSET = 160  # healthy rows at the start of each Tennessee Eastman fault file
+HARD = (3, 9, 15)  # faults that published averages leave out
+IN_A_ROW = 3  # exceedances that make an alarm
+SKAB_TRAINING = 400
+
+
+def plantwatch(train: Floats) -> Detector:
+    monitor = fit(train).monitor
+    return lambda rows: score(monitor, rows).index > 1
+
+
+def pca(train: Floats) -> Detector:
+    scaler = StandardScaler().fit(train)
+    model = PCA(0.9).fit(scaler.transform(train))
+
+    def statistics(rows: Floats) -> Floats:
+        standard = scaler.transform(rows)
+        scores = model.transform(standard)
+        residuals = standard - model.inverse_transform(scores)
+        return np.column_stack([scores**2 @ (1 / model.explained_variance_), (residuals**2).sum(1)])
+
+    limits = np.quantile(statistics(train), 1 - RATE / 2, axis=0) + 1e-9
+    return lambda rows: (statistics(rows) > limits).any(axis=1)
+
+
+def pyod(train: Floats) -> Detector:
+    scaler = StandardScaler().fit(train)
+    model = KPCA(contamination=RATE).fit(scaler.transform(train))
+    return lambda rows: model.predict(scaler.transform(rows)) == 1
+
+
+METHODS = {"plantwatch": plantwatch, "scikit-learn PCA": pca, "PyOD KPCA": pyod}
+
+
+def read(path: Path, separator: str = ",") -> Floats:
+    """Every column but the first, which is the time."""
+    table = pl.read_csv(path, separator=separator, infer_schema_length=None)
+    return table[:, 1:].to_numpy(order="c").astype(np.float64)
+
+
+def alarms(over: Bools) -> list[int]:
+    """The rows at which an alarm is raised."""
+    firsts, lengths = runs(over)
+    return (firsts[lengths >= IN_A_ROW] + IN_A_ROW - 1).tolist()
+
+
+def tennessee_eastman(train: Floats, normal: Floats, faults: list[Floats]) -> None:
+    usual = [number - 1 for number in range(1, len(faults) + 1) if number not in HARD]
+    summary, by_fault = [], [[number] for number in range(1, len(faults) + 1)]
+    for name, method in METHODS.items():
+        start = time.process_time()
+        detect = method(train)
+        seconds = time.process_time() - start
+        healthy, faulty = detect(normal), np.array([detect(rows) for rows in faults])
+        detected = faulty[:, ONSET:].mean(axis=1)
+        delays = np.array([min(alarms(over), default=np.inf) for over in faulty[:, ONSET:]])
+        pooled = np.append(healthy, faulty[:, :ONSET]).mean()
+        shares = detected[usual].mean(), detected.mean(), pooled, healthy.mean()
+        rest = len(alarms(healthy)), f"{np.median(delays[usual]):g}", f"{seconds:.2f}"
+        summary.append([name, *(f"{share:.2%}" for share in shares), *rest])
+        for row, share, delay in zip(by_fault, detected, delays, strict=True):
+            row.append(f"{share:.1%} ({f'{delay:g}' if delay < np.inf else 'never'})")
+    header = ["Method", "Detected, 18 faults", "All 21", "False", "False, normal.csv"]
+    header += ["False alarms, normal.csv", "Median rows to alarm", "Seconds to fit"]
+    print_table("Tennessee Eastman", header, summary)
+    print_table("By fault: detected (rows to alarm)", ["Fault", *METHODS], by_fault)
+
+
+def broken_sensors(train: Floats, normal: Floats, fault_4: Floats) -> None:
+    monitor, sensors = fit(train).monitor, np.arange(train.shape[1])
+    bias = 6 * train.std(axis=0) * (-1) ** sensors
+    named = [(score(monitor, normal + bias * (sensors == s)).suspect == s).mean() for s in sensors]
+    rng = np.random.default_rng(0)
+    dead = [np.where(rng.permutation(sensors) < 3, np.nan, 0) for _ in range(50)]
+    false = [exceeding(monitor, normal + holes) for holes in dead]
+    found = [(score(monitor, fault_4 + holes).index[ONSET:] > 1).mean() for holes in dead]
+    witness = np.bincount(score(monitor, fault_4).suspect + 1)[1:].argmax()
+    visible = [share for share, holes in zip(found, dead, strict=True) if holes[witness] == 0]
+    cases = [
+        ("Each sensor in turn biased by 6σ: named", named, min),
+        ("Three sensors dead, 50 draws: false", false, max),
+        ("The same: fault 4 detected", found, min),
+        ("The same, unless the one sensor that shows it is dead", visible, min),
+    ]
+    rows = [
+        [case, f"{np.mean(shares):.1%}", f"{worst(shares):.1%}"] for case, shares, worst in cases
+    ]
+    print_table("Tennessee Eastman with broken sensors", ["Case", "Mean", "Worst"], rows)
+
+
+def skab(folder: Path) -> None:
+    tables = [read(path, ";") for path in sorted(folder.glob("*/*.csv"))]
+    anomaly = np.concatenate([table[SKAB_TRAINING:, -2] for table in tables]) > 0
+    rows = []
+    for name, method in METHODS.items():
+        over = np.concatenate(
+            [method(table[:SKAB_TRAINING, :-2])(table[SKAB_TRAINING:, :-2]) for table in tables]
+        )
+        f1 = 2 * (over & anomaly).sum() / (over.sum() + anomaly.sum())
+        rows.append(
+            [name, f"{f1:.3f}", f"{over[~anomaly].mean():.1%}", f"{over[anomaly].mean():.1%}"]
+        )
+    print_table("SKAB", ["Method", "F1", "False", "Detected"], rows)
+
+
+def nonlinear() -> None:
+    rng = np.random.default_rng(0)
+    sheet, (modes, mode) = plants.sheet(rng, 5000), plants.modes(rng, 5000)
+    cases = {
+        "Inside a ring": (plants.ring(rng, 5000), plants.ring(rng, 500, radius=0.75)),
+        "Off a curved sheet": (sheet, plants.sheet(rng, 500) + 0.25 * (np.arange(6) == 3)),
+        "Between modes": (modes, (modes[mode == 0][-500:] + modes[mode == 1][-500:]) / 2),
+    }
+    rows = []
+    for case, (healthy, faulty) in cases.items():
+        detectors = [method(healthy[:1500]) for method in METHODS.values()]
+        cells = [f"{d(faulty).mean():.1%} at {d(healthy[1500:]).mean():.1%}" for d in detectors]
+        rows.append([case, *cells])
+    print_table("Simulated nonlinear plants: detected at false", ["Fault", *METHODS], rows)
+
+
+def false_shares() -> None:
+    cases = {
+        "3 sensors, no memory": (partial(plants.linear, sensors=3, hidden=1, memory=0), 1000),
+        "10 sensors": (plants.linear, 2000),
+        "10 sensors, heavy tails": (partial(plants.linear, tails=3), 2000),
+        "10 sensors, memory 0.95": (partial(plants.linear, memory=0.95), 2000),
+        "10 sensors, memory 0.99": (partial(plants.linear, memory=0.99), 5000),
+        "50 noisy sensors": (partial(plants.linear, sensors=50, hidden=8, noise=0.5), 1000),
+        "200 sensors": (partial(plants.linear, sensors=200, hidden=8), 1000),
+        "Tanks and on/off pumps": (plants.waterworks, 3000),
+    }
+    rows = []
+    for case, (plant, count) in cases.items():
+        drawn = [plant(np.random.default_rng(seed), count + 8000) for seed in range(3)]
+        shares = [exceeding(fit(values[:count]).monitor, values[count:]) for values in drawn]
+        rows.append([case, count, *(f"{of(shares):.2%}" for of in (np.mean, min, max))])
+    header = ["Plant", "Training rows", "Mean of 3", "Least", "Most"]
+    print_table("Simulated plants: false share when 1% is asked for", header, rows)
+
+
+@threadpool_limits.wrap(limits=1)
+def main(data: Path) -> None:
+    train, normal = read(data / "tep/train.csv"), read(data / "tep/normal.csv")
+    faults = [read(path) for path in sorted(data.glob("tep/fault*.csv"))]
+    tennessee_eastman(train, normal, faults)
+    broken_sensors(train, normal, faults[3])
+    skab(data / "skab")
+    nonlinear()
+    false_shares()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
