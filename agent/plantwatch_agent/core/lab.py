@@ -152,11 +152,8 @@ def _learn(evidence: Evidence, lead: int, prior_half_width: float) -> Rule:
     # Forecasts up to `lead` apart share their errors, so each pulls the fit as if it were several.
     leverage = np.vecdot(x @ inverse, weighted) * lead
     misses = np.abs(y - x @ slopes) / np.maximum(1 - leverage, 0.3) * evidence.inflation[lead:]
-    count = len(y) / lead
-    half_width = math.sqrt(
-        (count * _quantile(misses, weights) ** 2 + PRIOR_RESULTS * prior_half_width**2)
-        / (count + PRIOR_RESULTS)
-    )
+    trust = len(y) / (len(y) + PRIOR_RESULTS * math.sqrt(lead))
+    half_width = trust * _quantile(misses, weights) + (1 - trust) * prior_half_width
     offset = evidence.level[-1] + evidence.signs[-1] @ slopes[:-1] - evidence.usual[-1] * slopes[-1]
     return Rule(offset, 1 + slopes[-1], half_width)
 

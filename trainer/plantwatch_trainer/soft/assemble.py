@@ -9,7 +9,7 @@ from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.kernels import squared_lengths
 from plantwatch_agent.model.soft import Method, Recipe, SoftSensor, Term, prediction
 from plantwatch_agent.model.soft_summary import Influence
-from plantwatch_trainer.soft.features import kernels_of, pick_landmarks, sum_features
+from plantwatch_trainer.soft.features import kernels_of, pick_landmarks, sum_features, trusted_range
 from plantwatch_trainer.soft.folds import rms
 from plantwatch_trainer.soft.pls import fit_pls
 from plantwatch_trainer.soft.samples import Samples, reach_of
@@ -38,6 +38,7 @@ def fit_inputs(
     solve = _solve_pls if method == "pls" else _solve_kernels
     view, coefficients, intercept, landmarks, terms = solve(method, recipe, samples, settings)
     u = view(samples.x)
+    low, high = trusted_range(u)
     return SoftSensor(
         target=target,
         method=method,
@@ -49,8 +50,8 @@ def fit_inputs(
         coefficients=coefficients,
         intercept=intercept,
         projection=view.projection,
-        low=u.min(axis=0),
-        high=u.max(axis=0),
+        low=low,
+        high=high,
         landmarks=landmarks,
         terms=terms,
         leeway=np.zeros((2, len(coefficients))),

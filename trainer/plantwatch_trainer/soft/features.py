@@ -19,6 +19,7 @@ from plantwatch_trainer.soft.pls import pls_path
 Kernels: TypeAlias = tuple[Kernel, ...]
 
 CUTOFF = 1e-13  # wide kernels hold their curvature in very small eigenvalues
+OVERHANG = 0.15
 CHUNK_ROWS = 1024
 LANDMARK_POOL = 3000
 
@@ -49,7 +50,7 @@ class Basis:
     kernels: Kernels
     landmarks: Floats  # (m, directions)
     roots: tuple[Floats, ...]  # each kernel's (m, rank); the linear one needs no landmarks
-    low: Floats  # (directions,) the range of the rows fitted on
+    low: Floats  # (directions,) kernels see nothing beyond these
     high: Floats
 
     def __call__(self, u: Floats) -> Floats:
@@ -114,6 +115,12 @@ class Sums:
         return pls_path(gram.dot, self.cross * scales, components).coefficients * scales[:, None]
 
 
+def trusted_range(u: Floats) -> tuple[Floats, Floats]:
+    """How far kernels may extrapolate from rows u (n, directions): low and high."""
+    low, high = u.min(axis=0), u.max(axis=0)
+    return low - OVERHANG * (high - low), high + OVERHANG * (high - low)
+
+
 def make_basis(kernels: Kernels, landmarks: Floats, low: Floats, high: Floats) -> Basis:
     roots = tuple(
         np.eye(len(low)) if k.name == "linear" else inverse_root(k(landmarks, landmarks), CUTOFF)
@@ -124,7 +131,7 @@ def make_basis(kernels: Kernels, landmarks: Floats, low: Floats, high: Floats) -
 
 def sum_features(kernels: Kernels, landmarks: Floats, u: Floats, y: Floats) -> Sums:
     """Add up the sums over rows u (n, directions) and y (n,), a chunk at a time."""
-    basis = make_basis(kernels, landmarks, u.min(axis=0), u.max(axis=0))
+    basis = make_basis(kernels, landmarks, *trusted_range(u))
     # Summing about a rough mean keeps a wide kernel's large constant part from swamping the rest.
     rough = basis(u[:: max(1, len(u) // 32)]).mean(axis=0)
     level = float(y.mean())

@@ -20,6 +20,7 @@ from plantwatch_trainer.soft.samples import (
     ages,
     present_windows,
     read_inputs,
+    wild_cells,
 )
 from plantwatch_trainer.soft.screen import Screen
 
@@ -54,7 +55,7 @@ def choose_windows(
         return present
     windows = np.array([(column, *shape) for shape in _shapes(reach) for column in columns])
     kept = samples[age >= reach].thinned(min(SEARCH_SAMPLES[1], SEARCH_CELLS // len(windows)))
-    x = standardise(read_inputs(history, kept.rows, windows, fill))[0].astype(np.float32)
+    x = _scaled(read_inputs(history, kept.rows, windows, fill))
     folds = make_folds(kept.rows, reach)
 
     def errors(inputs: list[Ints]) -> Floats:
@@ -82,6 +83,14 @@ def choose_windows(
         choice = unlagged
     chosen: Ints = windows[candidates[choice][-1]]
     return chosen
+
+
+def _scaled(x: Floats) -> Floats32:
+    """Z-scores, once wild cells are replaced in x itself: one 9999 would hide its whole column."""
+    wild = wild_cells(x)
+    for column in np.flatnonzero(wild.any(axis=0)):
+        x[wild[:, column], column] = np.median(x[:, column])
+    return standardise(x)[0].astype(np.float32)
 
 
 def _candidates(

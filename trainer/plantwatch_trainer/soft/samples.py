@@ -85,7 +85,7 @@ def read_inputs(history: History, rows: Ints, windows: Ints, fill: Fill) -> Floa
         sources = np.maximum(rows[part, None] - np.arange(reach + 1), firsts[part, None])
         values, sources = _read_rows(history, sources, fill)
         for (lag, span), group in zip(shapes, groups, strict=True):
-            sensors = values[:, windows[group, 0]] if len(group) < values.shape[1] else values
+            sensors = values.take(windows[group, 0], axis=1)
             total = sum(sensors[sources[:, back]] for back in range(lag, lag + span))
             x[part, group] = total / span
     return x
@@ -130,11 +130,16 @@ def without(samples: Samples, unwanted: Bools) -> Samples:
 
 def wild(values: Floats) -> Bools:
     """Rows (n,) of values (n, columns) with a cell far beyond the others, such as a 9999."""
-    tail = max(1, len(values) // 50)
-    low, high = np.partition(values, [tail, -1 - tail], axis=0)[[tail, -1 - tail]]
+    return np.asarray(wild_cells(values).any(axis=1))
+
+
+def wild_cells(values: Floats) -> Bools:
+    some = values[:: 1 + len(values) // 2000]
+    tail = max(1, len(some) // 50)
+    low, high = np.sort(some, axis=0)[[tail, -1 - tail]]
     # A column that is nearly always the same, such as a standby pump's state, has no usual range.
     margin = np.where(high > low, WILD * (high - low), np.inf)
-    found: Bools = ((values < low - margin) | (values > high + margin)).any(axis=1)
+    found: Bools = (values < low - margin) | (values > high + margin)
     return found
 
 

@@ -1,0 +1,149 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.soft_summary import describe
+from plantwatch_trainer import history
+from plantwatch_trainer.soft.fit import fit_soft_sensor
+from plantwatch_trainer.soft.samples import read_inputs, spread
+from plantwatch_trainer.soft.settings import SoftSettings
+from tests.soft.plants import NOISE, commissioned, fit, history_of, plant, predict, rmse
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def test_auto_finds_the_dead_time_and_the_bend():
+    result, x, y = commissioned()
+    assert result.sensor.method != "pls"
+    assert {(i.sensor, i.lag) for i in result.summary.influences} == {("s0", 6), ("s1", 0)}
+    assert rmse(predict(result.sensor, x).value[500:], y[500:]) < 2 * NOISE
+
+
+def test_the_interval_covers_new_rows():
+    result, x, y = commissioned()
+    predictions = predict(result.sensor, x)
+    assert 0.92 < np.mean((abs(predictions.value - y) < predictions.half_width)[500:]) < 0.98
+
+
+def test_the_summary_is_plain_data_and_compares_every_method():
+    result = commissioned()[0]
+    summary, trace = result.summary, result.trace
+    json.dumps(dataclasses.asdict(summary), allow_nan=False)
+    assert summary.rmse == pytest.approx(rmse(trace.predicted, trace.measured))
+    assert summary.swarm.rmse <= summary.swarm.equal_weights_rmse
+    text = "\n".join(describe(summary))
+    for words in ("kernel PLS", "LS-SVM", "predicting the mean", "equal weights", "6 rows back"):
+        assert words in text
+
+
+def test_a_product_of_two_delayed_sensors_is_found_among_many():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 12))
+    y = np.roll(x[:, 3], 4) * np.roll(x[:, 7], 9) + NOISE * rng.normal(size=900)
+    summary = fit(x, y, method="kpls").summary
+    assert {(i.sensor, i.lag) for i in summary.influences} == {("s3", 4), ("s7", 9)}
+    assert summary.rmse < 2 * NOISE
+
+
+def test_rows_sorted_by_the_target_get_no_lags():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 6))
+    y = x[:, :3].sum(axis=1) + 0.2 * rng.normal(size=300)
+    order = np.argsort(x[:, :3].sum(axis=1) + 2 * rng.normal(size=300))
+    assert fit(x[order], y[order], method="pls").sensor.reach == 0
+
+
+@pytest.mark.parametrize("rows", [20, 400])
+def test_an_unrelated_target_is_called_unpredictable(rows):
+    summary = fit(plant(rows)[0], plant(rows, seed=1)[1], method="pls").summary
+    assert "cannot be predicted" in "\n".join(describe(summary))
+
+
+def test_sparse_lab_values_with_mistakes_and_gaps_still_fit():
+    x, y = plant(3000)
+    dirty_x, sparse = x.copy(), np.where(np.arange(3000) % 9 == 0, y, np.nan)
+    sparse[[900, 1800]] += [500, 9]
+    dirty_x[[450, 1344], 0] = 9999  # in a sample's own row, and six rows before another
+    dirty_x[::50, 3] = np.nan
+    result = fit(dirty_x, sparse, method="kpls")
+    assert result.summary.left_out >= 3
+    assert rmse(predict(result.sensor, x).value[6:], y[6:]) < 2.5 * NOISE
+
+
+def test_units_do_not_matter():
+    x, y = plant(300)
+    scaled_x = x * [1e-6, 0.05, 1, 1e6] + [0, 1e7, 0, 0]
+    plain = predict(fit(x, y, method="pls").sensor, x).value
+    scaled = predict(fit(scaled_x, 1e-9 * y + 1e-6, method="pls").sensor, scaled_x).value
+    np.testing.assert_allclose((scaled - 1e-6) * 1e9, plain, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["one sensor", "on/off", "exact", "one odd value", "wide"])
+def test_awkward_data_gives_a_finite_model(kind):
+    x, y = plant(32)
+    x, y = {
+        "one sensor": (x[:, :1], y),
+        "on/off": (np.column_stack([np.arange(32) > 29, np.ones(32)]), y),
+        "exact": (x, 2 * x[:, 0]),
+        "one odd value": (x, 1.0 * (np.arange(32) == 7)),
+        "wide": (np.random.default_rng(0).normal(size=(15, 500)), y[:15]),
+    }[kind]
+    result = fit(x, y, landmarks=10)
+    json.dumps(dataclasses.asdict(result.summary), allow_nan=False)
+    predictions = predict(result.sensor, x)
+    assert np.isfinite(predictions.value).all()
+    assert (predictions.half_width > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("y", "words"),
+    [
+        (np.full(100, 4.0), "constant"),
+        (np.where(np.arange(100) < 5, np.arange(100), np.nan), "only 5 lab values"),
+        (np.full(100, np.nan), "only 0 lab values"),
+        (np.arange(99.0), "99 values for 100 rows"),
+    ],
+)
+def test_an_unusable_target_gets_a_clear_message(y, words):
+    with pytest.raises(UserError, match=f"'quality'.*{words}"):
+        fit(plant(100)[0], y)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"method": "svm"}, {"lags": -1}, {"components": 0}, {"width": float("nan")}]
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(UserError, match=next(iter(setting))):
+        SoftSettings(**setting)
+
+
+def test_inputs_are_read_across_chunks_and_stop_at_breaks(monkeypatch):
+    monkeypatch.setattr(history, "CHUNK_CELLS", 1)
+    x = plant(700)[0]
+    source = history_of(x)
+    source.starts[[250, 515]] = True
+    windows = np.array([[3, 0, 1], [2, 0, 1], [1, 0, 1], [0, 0, 1], [1, 3, 4], [0, 20, 1]])
+    expected = [
+        [
+            np.mean([x[max(row - lag - i, first), column] for i in range(span)])
+            for column, lag, span in windows
+        ]
+        for row in range(700)
+        for first in [max(start for start in (0, 250, 515) if start <= row)]
+    ]
+    np.testing.assert_allclose(read_inputs(source, np.arange(700), windows, None), expected)
+
+
+def test_the_history_is_not_changed_by_filling():
+    x, y = plant(200)
+    x[::7, 2] = np.nan
+    fit_soft_sensor(history_of(x), "y", y, SoftSettings("pls", lags=8), print, np.nan_to_num)
+    assert np.isnan(x[::7, 2]).all()
+
+
+def test_thinning_keeps_sparse_lab_values_before_dense_ones():
+    rows = np.concatenate([np.arange(5000), 5000 + 100 * np.arange(1, 51)])
+    assert np.count_nonzero(rows[spread(rows, 500)] > 5000) == 50

@@ -1,0 +1,115 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from plantwatch_agent.core.lab import MOST_RESULTS, LabCorrection
+from plantwatch_agent.model.predictor import Predictions
+from tests.soft.plants import commissioned, rmse
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.fixture
+def sensor():
+    """One that validated with errors of deviation 1, on a target of deviation 10."""
+    return dataclasses.replace(
+        commissioned()[0].sensor, half_width=1.96, spread=10.0, learnt=(-2.0, -1.0)
+    )
+
+
+def model_says(values):
+    flags = np.zeros(len(values), dtype=bool)
+    return Predictions(np.array(values, dtype=float), np.full(len(values), 1.96), flags, flags)
+
+
+def follow(sensor, errors, delay=1):
+    """Each row's correction and half width, when its error arrives `delay` rows later."""
+    predicted = 50 + 10 * np.random.default_rng(9).normal(size=len(errors))
+    lab, answers = LabCorrection(sensor), []
+    for row in range(len(errors)):
+        if (sampled := row - delay) >= 0:
+            lab.add(sampled, predicted[sampled] + errors[sampled], predicted[sampled])
+        answer = lab.apply(np.array([row]), model_says([predicted[row]]))
+        answers.append((answer.value[0] - predicted[row], answer.half_width[0]))
+    return np.array(answers).T
+
+
+def noise(count, seed=0):
+    return np.random.default_rng(seed).normal(size=count)
+
+
+def test_the_first_results_correct_at_once(sensor):
+    corrections, _ = follow(sensor, 20 + noise(4))
+    assert corrections[0] == 0
+    assert corrections[1] > 10
+    np.testing.assert_allclose(corrections[2:], 20, atol=2)
+
+
+@pytest.mark.parametrize("mistake", [450.0, -45.0, 1e12, 1e300, np.nan])
+@pytest.mark.parametrize("row", [0, 1, 5, 60])
+def test_one_mistyped_value_does_little_harm(sensor, row, mistake):
+    errors = noise(80)
+    errors[row] = mistake
+    corrections, half_widths = follow(sensor, errors)
+    assert abs(corrections).max() < 3.5
+    assert half_widths.max() < 7
+    assert abs(corrections[row + 6 :]).mean() < 0.6
+
+
+@pytest.mark.parametrize("step", [8.0, -30.0, 1000.0])
+def test_a_real_step_is_followed_within_three_results(sensor, step):
+    corrections, half_widths = follow(sensor, noise(100) + step * (np.arange(100) >= 60))
+    np.testing.assert_allclose(corrections[63:], step, atol=2.5)
+    assert half_widths[63:].max() < 3.5
+
+
+@pytest.mark.parametrize("delay", [1, 6])
+@pytest.mark.parametrize("kind", ["steady", "noisier", "quieter", "wandering"])
+def test_the_interval_stays_calibrated(sensor, kind, delay):
+    errors = {
+        "steady": noise(700),
+        "noisier": 4 * noise(700),
+        "quieter": noise(700) / 4,
+        "wandering": noise(700) + 0.5 * noise(700, seed=1).cumsum(),
+    }[kind]
+    corrections, half_widths = follow(sensor, errors, delay)
+    assert 0.92 < np.mean(abs(errors - corrections) < half_widths) < 0.99
+    assert rmse(corrections, errors) < 0.95 * rmse(errors[delay:], errors[:-delay])
+
+
+def test_a_smooth_error_is_extrapolated_over_the_delay(sensor):
+    errors = 5 * np.sin(np.arange(400) / 15)
+    corrections, _ = follow(sensor, errors, delay=8)
+    assert rmse(corrections[100:], errors[100:]) < 0.7 * rmse(errors[8:], errors[:-8])
+
+
+def test_only_the_latest_results_count_in_any_order_and_any_unit_of_time(sensor):
+    count = MOST_RESULTS + 50
+    measured = 50 + noise(count).cumsum()
+    live, rebuilt = LabCorrection(sensor), LabCorrection(sensor)
+    for row in np.random.default_rng(0).permutation(count):
+        live.add(row, 999.0, 50.0)
+        live.apply(np.array([count]), model_says([50]))
+        live.add(row, measured[row], 50.0)  # the lab corrects its entry
+    for row in range(50, count):
+        rebuilt.add(1.8e9 + 3600 * row, measured[row], 50.0)
+    rows = count + np.arange(20.0)
+    block = live.apply(rows, model_says(rows / 10))
+    for i, row in enumerate(rows):
+        one = rebuilt.apply(np.array([1.8e9 + 3600 * row]), model_says([row / 10]))
+        assert (one.value[0], one.half_width[0]) == pytest.approx(
+            (block.value[i], block.half_width[i])
+        )
+
+
+def test_results_that_the_model_was_fitted_on_do_not_narrow_the_interval(sensor):
+    refitted = dataclasses.replace(sensor, learnt=(0.0, 200.0), optimism=4.0)
+    assert follow(refitted, noise(200) / 4)[1][-1] == pytest.approx(1.96, rel=0.25)
+
+
+def test_a_result_on_a_row_with_a_broken_sensor_does_little_harm(sensor):
+    lab = LabCorrection(sensor)
+    for row, error in enumerate(noise(30)):
+        lab.add(row, 50 + error, 1e9 if row in (10, 29) else 50)
+    assert lab.apply(np.array([30]), model_says([55])).value[0] == pytest.approx(55, abs=3)
