@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.signal import lfilter
 
-
 from plantwatch_agent.model.scorer import MonitorScorer
 from plantwatch_trainer.history import History
 from plantwatch_trainer.monitor.fit import fit_monitor

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.arrays import Floats, Ints
 from plantwatch_agent.model.estimate import estimate_missing
 from plantwatch_agent.model.monitor import Monitor
 
@@ -62,7 +62,7 @@ def explain(
     return Diagnosis(statistic, suspects, _sentence(statistic, suspects, usual is not None))
 
 
-def _implied(monitor: Monitor, values: Floats, columns: Floats) -> Floats:
+def _implied(monitor: Monitor, values: Floats, columns: Ints) -> Floats:
     rows = np.tile(values, (len(columns), 1))
     cells = np.arange(len(columns)), columns
     rows[cells] = np.nan

@@ -54,7 +54,7 @@ def rows_since(marked: Bools, before: int) -> Ints:
 
 def prediction_errors(filters: Floats32, lagged: Sequence[Floats32]) -> Floats32:
     """Whitened errors (rows, rank), from the rows (rows, rank) at each lag, starting with 0."""
-    errors = lagged[0] @ filters[0]
+    errors: Floats32 = lagged[0] @ filters[0]
     for lag in range(1, len(filters)):
         errors += lagged[lag] @ filters[lag]
     return errors

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
-from plantwatch_agent.model.monitor import KernelPca, Monitor, standardise
+from plantwatch_agent.model.monitor import KernelPca, Monitor, Reals, standardise
 
 DESCENTS = 4  # steps down the kernel's SPE, from the nearest landmark
 BLOCK = 1024  # rows compared with the landmarks at once
@@ -21,7 +21,7 @@ class Hole:
     columns: Ints  # (missing,)
     regression: Floats  # (sensors, missing) from deviations, with 0 in the hole, to its likeliest
     uncertainty: Floats  # (missing, missing) the covariance of that estimate's error
-    reach: Floats | None  # (inputs, missing) from a move of the kernel's inputs to the sensors'
+    reach: Reals | None  # (inputs, missing) from a move of the kernel's inputs to the sensors'
 
 
 def patterns(missing: Bools) -> Iterator[tuple[bytes, Ints | slice]]:
@@ -38,7 +38,7 @@ def patterns(missing: Bools) -> Iterator[tuple[bytes, Ints | slice]]:
         yield missing[group[0]].tobytes(), group
 
 
-def downhill(kpca: KernelPca, standard: Floats) -> Floats:
+def _downhill(kpca: KernelPca, standard: Floats) -> Floats:
     """A step (rows, inputs) that lowers an RBF kernel's SPE.
 
     It is the fixed-point step towards a pre-image (Mika and others 1999): to the mean of the
@@ -51,14 +51,14 @@ def downhill(kpca: KernelPca, standard: Floats) -> Floats:
     votes = similar * (scores @ kpca.weights.T)
     total = votes.sum(axis=1, keepdims=True)
     # Far from every landmark the votes vanish, and the row stays where it is.
-    step: Floats = (votes @ _places(kpca) - total * inputs) / np.maximum(total, 0.1)
+    step: Floats = (votes @ places(kpca) - total * inputs) / np.maximum(total, 0.1)
     return step
 
 
-def _places(kpca: KernelPca) -> Floats:
+def places(kpca: KernelPca) -> Reals:
     """An RBF kernel's landmarks (landmarks, inputs), as they were before `prepare`."""
-    places: Floats = kpca.landmarks[:-2].T * np.float64(kpca.kernel.width / 2)
-    return places
+    landmarks: Reals = kpca.landmarks[:-2].T * (kpca.kernel.width / 2)
+    return landmarks
 
 
 class Holes:
@@ -91,15 +91,15 @@ class Holes:
                 self._onto_curve(filled[first : first + BLOCK], hole.columns, hole.reach)
         return filled
 
-    def _onto_curve(self, rows: Floats, columns: Ints, reach: Floats) -> None:
-        """A linear estimate falls inside a curve. Go to the best matching landmark, then downhill."""
+    def _onto_curve(self, rows: Floats, columns: Ints, reach: Reals) -> None:
+        """A linear estimate falls inside a curve. Go to the nearest landmark, then downhill."""
         kpca = self._monitor.kpca
-        places, inputs = _places(kpca), kpca.inputs(rows)
-        visible = places - places @ reach @ kpca.metric[columns]
+        landmarks, inputs = places(kpca), kpca.inputs(rows)
+        visible = landmarks - landmarks @ reach @ kpca.metric[columns]
         nearest = (inputs @ visible.T - np.vecdot(visible, visible) / 2).argmax(axis=1)
-        rows[:, columns] += (places[nearest] - inputs) @ reach
+        rows[:, columns] += (landmarks[nearest] - inputs) @ reach
         for _ in range(DESCENTS):
-            rows[:, columns] += downhill(kpca, rows) @ reach
+            rows[:, columns] += _downhill(kpca, rows) @ reach
 
     def _plan(self, pattern: bytes) -> Hole:
         monitor, columns = self._monitor, np.flatnonzero(np.frombuffer(pattern, bool))

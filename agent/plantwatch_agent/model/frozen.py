@@ -16,7 +16,7 @@ class RepeatCounter:
     def update(self, values: Floats) -> Ints:
         """(rows, sensors) -> (rows, sensors), for one row or more."""
         if len(values) == 1:
-            repeats = (self._repeats + 1) * (values == self._last)
+            repeats: Ints = (self._repeats + 1) * (values == self._last)
         else:
             changed = np.concatenate([values[:1] != self._last, values[1:] != values[:-1]])
             position = np.arange(len(values))[:, None]

@@ -1,9 +1,9 @@
 """The fitted process monitor, and the statistics that need one row only: T² and SPE.
 
-Each is the largest of its parts. Kernel PCA follows curves, but an RBF statistic levels off far from
-the data. A linear model misses curves, but grows without bound. One wrong sensor is lost in a sum
-over many, so SPE also takes in the worst single sensor. The maths keeps to the array API and never
-branches on an array's values, so that it also traces to ONNX.
+Each is the largest of its parts. Kernel PCA follows curves, but an RBF statistic levels off far
+from the data. A linear model misses curves, but grows without bound. One wrong sensor is lost in a
+sum over many, so SPE also takes in the worst single sensor. The maths keeps to the array API and
+never branches on an array's values, so that it also traces to ONNX.
 """
 
 from dataclasses import dataclass

@@ -34,7 +34,7 @@ class MonitorScorer:
         self.monitor = monitor
         self._holes = Holes(monitor)
         self._follower = Follower(monitor, self._holes)
-        self._judge = Judge(monitor, self._holes)
+        self._judge = Judge(monitor)
         self._past = self._follower.beginning()
 
     def score(self, values: Floats, starts: Bools) -> MonitorScores:
@@ -62,7 +62,7 @@ class MonitorScorer:
         # Whatever lies more than a block back has faded from every statistic.
         rows = slice(max(0, row + 1 - BLOCK), row + 1)
         work = self._work(past, values[rows], starts[rows])
-        verdict = self._judge(work, np.array([len(work.index) - 1]))
+        verdict = self._judge(work, np.array([len(work.indices) - 1]))
         statistic: Statistic = "dynamic" if verdict.dynamic[0] else "spe"
         usual = None
         if verdict.pattern[0]:
@@ -79,14 +79,21 @@ class MonitorScorer:
         work = self._work(self._past, values, starts)
         self._past = work.motion.after
         suspect = _NOBODY[: len(values)].copy()
-        over = (work.index > 1).nonzero()[0]
+        over = (work.indices > 1).nonzero()[0]
         if len(over):
             suspect[over] = self._judge(work, over).blame.argmax(axis=1)
         if work.missing is not None:
             estimates = work.seen.standard * self.monitor.unit + self.monitor.mean
             values = np.where(work.missing, estimates, values)
         statistics = work.seen.statistics
-        return statistics[:, 0], statistics[:, 1], work.motion.dynamic, work.index, suspect, values
+        return (
+            statistics[:, 0],
+            statistics[:, 1],
+            work.motion.dynamic,
+            work.indices,
+            suspect,
+            values,
+        )
 
     def _work(self, past: Past, values: Floats, starts: Bools) -> Working:
         monitor = self.monitor

@@ -40,7 +40,7 @@ def build_monitor(
     seed: int,
     chunks: Iterable[Floats] | None = None,
 ) -> Monitor:
-    """A monitor with no limits yet, and blind to frozen sensors. See `fit_spectrum` for `chunks`."""
+    """A monitor with no limits yet, on scores or on flat runs. See `fit_spectrum` for `chunks`."""
     mean, ones = sample.mean + part.origin * sample.unit, np.ones((sample.modes, 2))
     return Monitor(
         mean=mean,

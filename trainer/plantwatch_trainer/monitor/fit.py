@@ -13,9 +13,9 @@ from plantwatch_trainer.history import History, Progress
 from plantwatch_trainer.monitor.autoregression import choose_lags
 from plantwatch_trainer.monitor.building import build_monitor
 from plantwatch_trainer.monitor.findings import measure_power, note_sensors, try_known_faults
-from plantwatch_trainer.monitor.precision import narrowed
 from plantwatch_trainer.monitor.limits import calibrate, share_rate
 from plantwatch_trainer.monitor.linear import fit_parts
+from plantwatch_trainer.monitor.precision import narrowed
 from plantwatch_trainer.monitor.sample import Sample, prepare, thin
 from plantwatch_trainer.monitor.screening import Screening, screen
 from plantwatch_trainer.monitor.selection import choose_kernel

@@ -6,11 +6,11 @@ import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats
 from plantwatch_agent.model.monitor import Ellipsoid, Modes
-from plantwatch_trainer.monitor.sample import FOLDS, Sample
+from plantwatch_trainer.monitor.sample import FOLDS, MOST_AXES, Sample
 
-MOST_AXES = 256
 PATTERN_VARIANCE = 0.7  # an axis with this much of one sensor's variance is a known pattern
 REAL_AXIS = 0.5  # held-out variance along an axis, as a share of the fitted
+STANDS_OUT = 4.0  # times the variance of noise
 RIDGES = np.append(0, np.logspace(-5, 0, 16))
 
 
@@ -101,12 +101,15 @@ def _measure(sample: Sample, rows: Bools) -> _Scatter:
 
 
 def _real_axes(sample: Sample, helds: list[Bools], scatters: list[_Scatter]) -> int:
-    """How many axes show in held-out rows too. With many sensors, the others only fit noise."""
+    """How many axes stand out, and show in held-out rows too. The others only fit noise."""
     shown = [
         ((sample.deviations(held, s.centres) @ s.axes) ** 2).mean(axis=0) / s.variances
         for held, s in zip(helds, scatters, strict=True)
     ]
-    return int(np.flatnonzero(np.mean(shown, axis=0) > REAL_AXIS).max(initial=0)) + 1
+    first = scatters[0]
+    level = (first.variances[-1] + first.rest) / 2
+    real = (np.mean(shown, axis=0) > REAL_AXIS) & (first.variances > STANDS_OUT * level)
+    return int(np.flatnonzero(real).max(initial=0)) + 1
 
 
 def _ridge_costs(sample: Sample, held: Bools, scatter: _Scatter) -> Floats:

@@ -13,7 +13,7 @@ MOST_SENSORS = 256
 
 
 def find_modes(values: Floats, resolution: Floats) -> Ints:
-    """A mode number for each of `values` (rows, sensors), by splitting at gaps while there are any."""
+    """A mode number for each of `values` (rows, sensors), by splitting at every gap."""
     labels = np.zeros(len(values), np.int64)
     waiting, count = [np.arange(len(values))], 1
     while waiting:
@@ -34,13 +34,13 @@ def find_modes(values: Floats, resolution: Floats) -> Ints:
 
 
 def _best_split(values: Floats, resolution: Floats) -> tuple[Floats, float] | None:
-    """The direction (sensors,) and threshold of the clearest gap along a sensor or principal axis."""
+    """Direction (sensors,) and threshold of the clearest gap along a sensor or a leading axis."""
     if len(values) < 2 * LEAST_ROWS + LEAST_LEVELS:
         return None
     mean, scale = values.mean(axis=0), values.std(axis=0)
     weights = np.divide(1, scale, out=np.zeros_like(scale), where=scale > resolution / 100)
     standard = (values - mean) * weights
-    directions = _leading_axes(standard, 3)
+    directions = leading_axes(standard, 3)
     if len(values) > 30 * len(scale):  # with fewer rows, sharpening would invent gaps
         directions = np.hstack([directions, _sharpened(standard, directions)])
     if len(scale) <= MOST_SENSORS:
@@ -65,7 +65,8 @@ def _flickers(standard: Floats, side: Bools) -> bool:
     )
 
 
-def _leading_axes(standard: Floats, count: int) -> Floats:
+def leading_axes(standard: Floats, count: int) -> Floats:
+    """(sensors, count) principal axes of centred rows (rows, sensors)."""
     if len(standard) < standard.shape[1]:
         return np.linalg.svd(standard, full_matrices=False).Vh[:count].T
     return np.linalg.eigh(standard.T @ standard).eigenvectors[:, -count:]
@@ -79,7 +80,7 @@ def _sharpened(standard: Floats, directions: Floats) -> Floats:
         above = standard @ directions > threshold
         directions = inverse @ (standard.T @ above)
         directions /= np.linalg.norm(directions, axis=0) + 1e-12
-        sums, counts = np.vecdot(standard @ directions, above, axis=0), above.sum(axis=0)
+        sums, counts = (standard @ directions * above).sum(axis=0), above.sum(axis=0)
         threshold = (sums / (counts + 1) - sums / (len(above) - counts + 1)) / 2
     return directions
 

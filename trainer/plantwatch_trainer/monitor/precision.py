@@ -1,7 +1,7 @@
 """Halves a monitor's size and doubles its speed with float32, where that changes no score."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,4 +30,5 @@ def narrowed(monitor: Monitor, standard: Floats) -> Monitor:
 
 def _in_float32(model: Model) -> Model:
     arrays = {key: value for key, value in vars(model).items() if isinstance(value, np.ndarray)}
-    return replace(model, **{key: value.astype(np.float32) for key, value in arrays.items()})
+    narrow: dict[str, Any] = {key: value.astype(np.float32) for key, value in arrays.items()}
+    return replace(model, **narrow)

@@ -9,10 +9,11 @@ from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.model.dynamics import rows_since
 from plantwatch_trainer.history import History
 from plantwatch_trainer.monitor.filling import fill_missing
-from plantwatch_trainer.monitor.modes import find_modes
+from plantwatch_trainer.monitor.modes import find_modes, leading_axes
 from plantwatch_trainer.monitor.sensors import Signals, read_signals
 from plantwatch_trainer.monitor.wander import Wander, find_wander
 
+MOST_AXES = 256  # with more sensors than this, only leading axes are modelled one by one
 FOLDS = 5
 LONGEST_GAP = 20  # rows kept out of a fit on each side of its held-out rows
 ENOUGH_COMPLETE = 300  # rows
@@ -63,7 +64,9 @@ def thin(rows: Bools, count: int) -> Ints:
         return numbers
     # Steps of uneven length, so as not to fall in with a cycle of the plant.
     edges = np.linspace(0, len(numbers), count + 1).astype(np.int64)
-    return numbers[edges[:-1] + (np.arange(count) * 0.618034 % 1 * np.diff(edges)).astype(np.int64)]
+    offsets = np.arange(count) * 0.618034 % 1 * np.diff(edges)
+    chosen: Ints = numbers[edges[:-1] + offsets.astype(np.int64)]
+    return chosen
 
 
 def prepare(healthy: History) -> Sample:
@@ -89,6 +92,9 @@ def prepare(healthy: History) -> Sample:
     noise = signals.noise(mean, variance)
     wander = find_wander(deviations, noise)
     unit = np.sqrt(variance + noise + (wander.room**2).sum(axis=0))
+    if len(unit) > MOST_AXES:
+        # Outside a few axes the model has one variance, so the sensors must be alike there.
+        unit = np.sqrt(_unshared(deviations / unit) * unit**2 + noise)
     scale = np.where(signals.constant, unit, centred.std(axis=0))
     # A constant's whole tolerance is noise. A larger unit puts it among the tight relationships.
     unit = np.where(signals.constant, 10 * unit, unit)
@@ -106,6 +112,15 @@ def prepare(healthy: History) -> Sample:
         wander=replace(wander, room=wander.room / unit),
         signals=signals,
     )
+
+
+def _unshared(standard: Floats) -> Floats:
+    """Each column's variance once the leading principal axes are taken out."""
+    rows = standard[thin(np.ones(len(standard), bool), 2000)]
+    axes = leading_axes(rows, min(32, len(rows) // 10))
+    variance: Floats = (rows - rows @ axes @ axes.T).var(axis=0)
+    # Few rows tell the sensors apart only roughly.
+    return variance + float(np.median(variance)) * 10 / len(rows)
 
 
 def _require_signal(names: tuple[str, ...], known: Bools, signals: Signals) -> None:

@@ -123,7 +123,7 @@ def screen(history: History, sample_rows: int) -> Screening:
 def _measure(sample: Floats) -> _Yardstick:
     sample = np.clip(sample, -BOUND, BOUND)
     low, high = _quantiles(sample, (0.05, 0.95))
-    # A sensor that is mostly at rest, such as a standby pump's flow, is measured by its active part.
+    # A sensor mostly at rest, such as a standby pump's flow, is measured by its active part.
     lowest, highest = _quantiles(sample, (0.002, 0.998))
     span = np.where(high > low, high - low, highest - lowest)
     resolution = read_signals(sample).resolution
@@ -167,7 +167,7 @@ def _shutdowns(quiet: Bools) -> Bools:
 
 
 def _in_rare_mode(history: History, suspects: Bools, yardstick: _Yardstick) -> Bools:
-    """Which suspected spikes are brief visits to a mode: several sensors move, and to one place."""
+    """Which suspected spikes are visits to a mode: several sensors move, and to one place."""
     found = np.zeros_like(suspects)
     sample, rows = history.sample(2000, suspects)
     if len(rows) < 5:

@@ -51,7 +51,7 @@ class _Trial:
 def choose_kernel(
     sample: Sample, folds: list[Part], settings: MonitorSettings, known: Floats | None
 ) -> KernelChoice:
-    """`known` holds standardised complete rows of real faults, which count as much as all others."""
+    """`known` holds standardised complete rows of real faults, which count for half."""
     steady = ~sample.wander.loose | sample.wander.loose.all()
     plain = KernelChoice(
         settings.kernel,

@@ -26,7 +26,7 @@ class Signals:
         return constant
 
     def noise(self, mean: Floats, variance: Floats) -> Floats:
-        """The least variance to assume. Whitening would magnify anything finer, such as rounding."""
+        """The least variance to assume. Whitening would magnify anything finer, like rounding."""
         # A switch is exact, so it gets less than the step² / 12 of a rounded value.
         rounding = self.resolution**2 / np.where(self.switch, 100, 12)
         # A constant may pass through float32 on its way here.
@@ -51,8 +51,7 @@ def duplicates(deviations: Floats) -> Bools:
     """Which columns of centred (rows, sensors) repeat an earlier one, in any units."""
     lengths = np.linalg.norm(deviations, axis=0)
     directions = deviations / np.where(lengths > 0, lengths, 1)
-    copies: Bools = np.triu(np.abs(directions.T @ directions) > 1 - 1e-10, 1).any(axis=0)
-    return copies
+    return np.asarray(np.triu(np.abs(directions.T @ directions) > 1 - 1e-10, 1).any(axis=0))
 
 
 def flat_limits(
