@@ -12,7 +12,7 @@ from plantwatch_agent.model.dynamics import Follower, Past
 from plantwatch_agent.model.estimate import Holes
 from plantwatch_agent.model.monitor import Monitor, assess, standardise
 
-BLOCK = 1024  # rows worked on at once, so that they stay in the processor's cache
+BLOCK = 512  # rows worked on at once, so that they stay in the processor's cache
 _NOBODY = np.full(BLOCK, -1)
 
 

@@ -14,9 +14,9 @@ from plantwatch_trainer.monitor.linear import Part, place_modes
 from plantwatch_trainer.monitor.sample import Sample, thin
 from plantwatch_trainer.nystrom import choose_landmarks
 
-POOL = 3  # rows considered for each landmark
+POOL = 2  # rows considered for each landmark
 LEAST_POOL = 1500
-KERNEL_ROWS = 10  # rows summed for each landmark, in a fit that only serves to judge
+KERNEL_ROWS = 9  # rows summed for each landmark, in a fit that only serves to judge
 LEAST_KERNEL_ROWS = 3000
 
 

@@ -119,9 +119,8 @@ def calibrate(
         typical = float(bounded[known].mean())
         smoothed = typical + smooth(np.where(known, bounded - typical, 0), starts, 0.0)
         tail = _smoothed_tail(bounded[known], smoothed[known], method)
-        ceiling = typical + CEILING * max(
-            tail.limit(rate * shares[DYNAMIC], method) - typical, NEGLIGIBLE
-        )
+        margin = tail.limit(rate * shares[DYNAMIC], method) - typical
+        ceiling = typical + CEILING * max(margin, NEGLIGIBLE)
     parts[:, DYNAMIC] = np.where(known, smoothed, np.nan)
     tails.append(tail)
 

@@ -39,6 +39,9 @@ class _Trial:
         caught: Bools = statistics[self.healthy :] > limits[:, None] + 1e-9
         return caught
 
+    def linear_power(self) -> float:
+        return float(self.weights @ self.caught(self.linear, RATES / 2).any(axis=2).mean(axis=0))
+
     def power(self, spe: Floats) -> Floats:
         """Of each column of `spe`, when it shares the false alarms with the linear model."""
         caught = self.caught(spe, RATES / 2) | self.caught(self.linear, RATES / 4).any(
@@ -66,14 +69,12 @@ def choose_kernel(
     rng = np.random.default_rng(settings.seed)
     trials = [_make_trial(sample, part, known, rng) for part in folds[1::2]]
     if settings.width and settings.landmarks and settings.components:
-        del trials[1:]  # all that is left to learn is whether the kernel sees a curve
+        # All that is left to learn is whether the kernel sees a curve, and a smaller one can tell.
+        fewer = min(plain.landmarks, max(MANY_LANDMARKS, 2 * settings.components))
+        plain_power, _ = _judge(sample, trials[:1], replace(plain, landmarks=fewer), settings)
+        curved = settings.kernel == "rbf" and plain_power >= trials[0].linear_power() + CLEAR_GAIN
+        return replace(plain, components=settings.components, curved=curved)
     plain_power, plain = _judge(sample, trials, plain, settings)
-    linear_power = np.mean(
-        [
-            trial.weights @ trial.caught(trial.linear, RATES / 2).any(axis=2).mean(axis=0)
-            for trial in trials
-        ]
-    )
     best_power, best = plain_power, plain
     for start in _starting_points(sample, plain, settings):
         last = 0.0
@@ -84,7 +85,7 @@ def choose_kernel(
             if power < last + TIE:
                 break
             last = power
-    if best_power < linear_power + CLEAR_GAIN:
+    if best_power < np.mean([trial.linear_power() for trial in trials]) + CLEAR_GAIN:
         return plain
     return replace(best, curved=settings.kernel == "rbf")
 
@@ -92,9 +93,7 @@ def choose_kernel(
 def _starting_points(
     sample: Sample, plain: KernelChoice, settings: MonitorSettings
 ) -> list[KernelChoice]:
-    if settings.kernel == "linear" or (
-        settings.width and settings.landmarks and settings.components
-    ):
+    if settings.kernel == "linear":
         return []
     rich = replace(plain, landmarks=settings.landmarks or max(plain.landmarks, MANY_LANDMARKS))
     # Sensors that take no part in a curve only blur it.
