@@ -86,16 +86,15 @@ def monitor_cases(data):
         exceeding, _ = three_ways(values)
         yield [f"Drift of 1σ over four windows, {name}", *shares(exceeding, slice(8000)), ""]
         yield ["  then a step of 1σ back", *shares(exceeding, slice(-300, None)), ""]
-    count = TRAIN + 5800
-    for name, change in (
-        ("Step of 3σ, ten refits later", ramp(count, TRAIN + 700, TRAIN + 700, 3)),
-        ("Marginal step of 0.25σ, ten refits later", ramp(count, TRAIN + 700, TRAIN + 700, 0.25)),
-        ("End of a ramp of 0.1σ a refit", ramp(TRAIN + 12_800, TRAIN, TRAIN + 12_800, 2.56)),
-        ("End of a ramp of 1σ a refit", ramp(count, TRAIN, count, 11.6)),
+    for name, every, refits, first, last, size in (
+        ("Step of 3σ, ten refits later", 500, 10, 200, 200, 3.0),
+        ("Marginal step of 0.25σ, ten refits later", 500, 10, 200, 200, 0.25),
+        ("End of a ramp of 0.2σ a refit", EVERY, 12, 0, 13_000, 2.6),
+        ("End of a ramp of 1σ a refit", EVERY, 3, 0, 4000, 4.0),
     ):
-        values = flat_plant(len(change))
-        values[:, 2] += change
-        exceeding, alarms = three_ways(values, every=500)
+        values = flat_plant(TRAIN + every * (refits + 1))
+        values[:, 2] += ramp(len(values), TRAIN + first, TRAIN + last, size)
+        exceeding, alarms = three_ways(values, every=every)
         yield [name, *shares(exceeding, slice(-300, None)), alarms]
     turbine, years = read(data, "turbine")
     sensors, first_year = turbine.drop("CO", "NOX").to_numpy(), 7411

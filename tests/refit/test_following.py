@@ -112,13 +112,13 @@ def test_the_commissioned_monitor_returns_when_a_sensor_is_calibrated(device, he
 
 def test_a_short_window_forgets_no_season(tmp_path):
     values = flat_plant(8000, season=4000, seed=4)
-    model = trained(values[:4000])
-    undrifted = exceeding(Device(tmp_path / "fixed", model), values[6500:7500])
-    device = Device(tmp_path, model)
+    device = Device(tmp_path, trained(values[:4000]))
     values[4000:, 2] += ramp(4000, 0, 1200, 0.2)
     device.run(values[4000:5500], 300, window=300)
     assert device.watch.model.version > 1
-    assert exceeding(device, values[6500:7500]) < undrifted + 0.03  # the opposite season
+    opposite_season = values[6500:7500]
+    forgetful = Device(tmp_path / "window alone", trained(values[5100:5500]))
+    assert exceeding(device, opposite_season) < 0.15 < 0.4 < exceeding(forgetful, opposite_season)
 
 
 def test_rounded_constant_and_missing_sensors_survive_a_refit(tmp_path, healthy):

@@ -89,7 +89,7 @@ def test_what_cannot_be_used_is_refused_or_counted(device):
 
 def test_soft_sensors_are_refitted_during_a_process_alarm(device):
     live = LIVE.copy()
-    live[:, 0] *= 1.5
+    live[:, 0] = 1.5 * live[:, 0] + 3
     device.feed(live[:1000])
     send(device, range(5, 1000, 10), TRUTH[1000:])
     before = device.feed(live[1000:1100]).predictions[0].value - TRUTH[2000:2100]

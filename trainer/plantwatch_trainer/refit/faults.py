@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from plantwatch_agent.adapters.recording import Recording
+from plantwatch_agent.adapters.recording import ALARM, Recording
 from plantwatch_agent.model.arrays import Bools, Ints
 from plantwatch_trainer.refit.case import Case
 from plantwatch_trainer.refit.course import ramp_speed
-from plantwatch_trainer.refit.gate import FaultRows
+from plantwatch_trainer.refit.gate import FaultRows, exceeding
 from plantwatch_trainer.refit.gauge import Gauge
 from plantwatch_trainer.refit.levelling import Leveller
 from plantwatch_trainer.refit.memory import Fault, Memory, merged
@@ -14,11 +14,13 @@ from plantwatch_trainer.refit.window import Window, read_window
 
 FASTEST_DRIFT = 0.5  # commissioning standard deviations in a window
 LEAST_INTERVALS = 1.5  # a window counts as at least so many refit intervals long
+LONGEST_OUTRUN = 1000  # rows, or else two refit intervals
 LEAST_CONTEXT = 200  # rows
-RAMP_SAMPLE = (10_000, 1_000_000)  # rows and cells
+SAMPLE = (10_000, 1_000_000)  # rows and cells
 LEAST_FAULT = 30  # alarmed rows; a false alarm is seldom as long
 FAULT_ROWS = 100
 MOST_FAULTS = 20
+CLEARLY_FEWER = 0.99  # of the current monitor's exceedances
 KEPT_OF_STANDING, KEPT_OF_PAST = 0.9, 0.6
 
 
@@ -33,13 +35,13 @@ def outrunning_drift(case: Case, window: Window, gauge: Gauge) -> Bools:
         return marked
     start = verdicts.episodes[-1].start
     length = len(numbers) - start
-    if length > 2 * window.interval or not verdicts.healthy[:start].any():
+    if length > max(2 * window.interval, LONGEST_OUTRUN) or not verdicts.healthy[:start].any():
         return marked
     marked[start:] = verdicts.running[start:]
     context = marked.copy()
     before = slice(max(start - max(length // 2, LEAST_CONTEXT), 0), start)
     context[before] = verdicts.healthy[before]
-    speed = ramp_speed(gauge, case.completed(read_window(case, window, context, RAMP_SAMPLE)))
+    speed = ramp_speed(gauge, case.completed(read_window(case, window, context, SAMPLE)))
     span = max(case.settings.window or 0, LEAST_INTERVALS * window.interval)
     fastest = FASTEST_DRIFT * case.commissioned.monitor.scale / span
     return marked & (speed is not None and bool((np.abs(speed) <= fastest).all()))
@@ -53,6 +55,28 @@ def unsettled(window: Window, drifted: Bools) -> bool:
             since = window.verdicts.healthy[episode.stop :].sum() + drifted.sum()
             return bool(since < min(alarmed, window.interval // 2))
     return False
+
+
+def case_for_commissioned(case: Case, window: Window, fitted_to: int) -> str | None:
+    """Why an alarm should be left to the commissioned monitor, if so.
+
+    Refits must never leave a plant with more alarms than it would have had without them.
+    """
+    first, current = case.commissioned.monitor, case.current.monitor
+    fresh = window.rows.numbers >= max(case.rows.stop - window.interval, fitted_to)
+    alarmed = fresh & window.rows.flag(ALARM) & window.verdicts.running
+    if alarmed.sum() < FAULT_ROWS or np.array_equal(first.mean, current.mean):
+        return None
+    rows = read_window(case, window, alarmed, SAMPLE).rows
+    then, now = exceeding(first, rows), exceeding(current, rows)
+    if then < CLEARLY_FEWER * now:  # as when a sensor that had drifted is calibrated
+        return f"it exceeds on {then:.0%} of the alarmed rows, against {now:.0%}"
+    before = window.verdicts.healthy & fresh
+    if then <= now and before.sum() >= FAULT_ROWS:
+        rate = case.commissioned.settings["monitor"]["false_alarm_rate"]
+        if exceeding(first, read_window(case, window, before, SAMPLE).rows) <= 2 * rate:
+            return "it sees this fault too, and the plant had not drifted from it"
+    return None
 
 
 def note_faults(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from plantwatch_agent.core.aligner import Rows
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.estimate import estimate_missing
-from plantwatch_agent.model.monitor import Monitor
+from plantwatch_agent.model.monitor import Limits, Monitor
 from plantwatch_agent.model.scorer import MonitorScorer
 from plantwatch_trainer.monitor.faults import make_faults
 from plantwatch_trainer.refit.specimen import USUAL_QUANTILE, RefittableModel
@@ -18,6 +18,7 @@ from plantwatch_trainer.refit.specimen import USUAL_QUANTILE, RefittableModel
 SPOILED_ROWS = 1000
 MOST_POWER_LOST = 0.15  # against the current monitor
 MOST_POWER_LOST_EVER = 0.3  # against the commissioned one, so that small losses cannot add up
+WIDEST = 1.5  # times its own limits, for a candidate
 POWER_GAIN = 0.05
 STRAINED = 1.4  # times the usual share of rows with a high index
 RUN_LENGTH = 4  # exceedances come in runs, so a share of them is less certain than its count says
@@ -70,13 +71,35 @@ def judge(exam: Exam, current: RefittableModel, candidate: RefittableModel) -> V
 
 def power(monitor: Monitor, rows: Rows) -> float:
     """The share of made-up faults caught, on rows that did not exceed before they were spoiled."""
+    return float((_spoiled_index(monitor, rows) > 1).mean())
+
+
+def no_keener(model: RefittableModel, rows: Rows, most_power: float) -> RefittableModel:
+    """The model, with limits widened until its power on these rows is no more than this.
+
+    A refit sees no rows from alarms, and none of the wander that levelling took out. So where it
+    seems keener than the commissioned monitor, it would only raise more false alarms.
+    """
+    monitor = model.monitor
+    factor = float(np.clip(np.quantile(_spoiled_index(monitor, rows), 1 - most_power), 1, WIDEST))
+    limits, typical = monitor.limits, monitor.dynamics.typical
+    wider = Limits(
+        factor * limits.t2, factor * limits.spe, typical + factor * (limits.dynamic - typical)
+    )
+    widened = replace(monitor, limits=wider)
+    before, after = (np.nanquantile(_index(m, rows), USUAL_QUANTILE) for m in (monitor, widened))
+    specimen = replace(model.specimen, usual_index=model.specimen.usual_index * after / before)
+    return replace(model, monitor=widened, specimen=specimen)
+
+
+def _spoiled_index(monitor: Monitor, rows: Rows) -> Floats:
     picked = np.linspace(0, len(rows.times) - 1, SPOILED_ROWS).astype(np.int64)
     values = estimate_missing(monitor, rows.values[picked])
     alone = Rows(rows.times[picked], values, np.ones(SPOILED_ROWS, np.bool_))
     quiet = _index(monitor, alone) <= 1
     faults = make_faults(values, np.random.default_rng(0)).values()
-    caught = [_index(monitor, alone._replace(values=spoiled))[quiet] > 1 for spoiled in faults]
-    return float(np.mean(caught)) if caught and quiet.any() else 0.0
+    found = [_index(monitor, alone._replace(values=spoiled))[quiet] for spoiled in faults]
+    return np.concatenate(found) if quiet.any() else np.zeros(1)
 
 
 def _marks(exam: Exam, model: RefittableModel) -> Marks:
@@ -131,9 +154,13 @@ def _merit(exam: Exam, old: Marks, new: Marks) -> str | None:
     for what, rows, before, after in _false_shares(exam, old, new):
         if before > exam.rate + _chance(exam.rate, rows) and after < before * 2 / 3:
             return f"exceedances fall from {before:.1%} to {after:.1%} of {what}"
+    if _is_strained(old) and new.strain < old.strain * 2 / 3:
+        return "healthy rows have been creeping toward the current monitor's limits"
     before, after = old.made_up_faults_caught, new.made_up_faults_caught
-    # A gain on recent rows alone may be no more than a season forgotten.
-    gain = min(after - before, new.made_up_faults_caught_older - old.made_up_faults_caught_older)
+    # The gain must be on the commissioning rows too, or it may be only a season forgotten. And it
+    # counts only as far as it wins back what following a drift had cost.
+    regained = min(new.made_up_faults_caught_older, exam.first_power or 1.0)
+    gain = min(after - before, regained - old.made_up_faults_caught_older)
     if gain > POWER_GAIN and not _is_strained(new):
         return f"the new monitor catches {after:.0%} of made-up faults, against {before:.0%}"
     return None

@@ -89,7 +89,7 @@ class Gauge:
         whitened, wanders = changes @ self.whitening, self.wander > WANDERING
         steady = (whitened[..., ~wanders] ** 2).sum(axis=-1, keepdims=True)
         sizes = np.where(wanders, whitened**2, steady) + 1e-300
-        shares = 1 - DOUBT * np.where(wanders, 2 * self.wander, chance * np.mean(~wanders)) / sizes
+        shares = 1 - DOUBT * np.where(wanders, 2 * self.wander, chance) / sizes
         kept: Floats = whitened * np.maximum(shares, 0) @ self.colouring
         return kept
 

@@ -15,26 +15,25 @@ from plantwatch_trainer.monitor.settings import MonitorSettings
 from plantwatch_trainer.refit.case import Case
 from plantwatch_trainer.refit.course import LEAST_ERA
 from plantwatch_trainer.refit.faults import (
+    case_for_commissioned,
     faults_to_catch,
     note_faults,
     outrunning_drift,
     unsettled,
 )
-from plantwatch_trainer.refit.gate import Exam, Verdict, exceeding, judge, power
+from plantwatch_trainer.refit.gate import Exam, Verdict, judge, no_keener, power
 from plantwatch_trainer.refit.gauge import make_gauge
 from plantwatch_trainer.refit.material import Material, gather
 from plantwatch_trainer.refit.memory import Memory
 from plantwatch_trainer.refit.movement import moved_too_far
 from plantwatch_trainer.refit.specimen import RefittableModel, take_specimen
-from plantwatch_trainer.refit.window import Window, read_window, remember, survey
+from plantwatch_trainer.refit.window import Window, remember, survey
 from plantwatch_trainer.training import origin_of
 
 LEAST_NEW = 100  # healthy rows since the current monitor was fitted
 RATE_SHARE = (
     0.6  # of the false alarms asked for; the rest were left out with the alarms they raised
 )
-REINSTATE = 0.99  # of the current monitor's exceedances, under which the commissioned one returns
-MOST_COMPARED = (5000, 500_000)  # rows and cells
 MOST_AVERAGED = 5000  # rows
 
 
@@ -57,7 +56,7 @@ def refit_monitor(case: Case, memory: Memory) -> MonitorOutcome:
     if window.taught.any() and not window.teaching and window.rows.flag(ALARM)[-1]:
         reason = f"the accepted period has fewer than {LEAST_ERA} rows; accept a longer one"
         return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
-    if not (window.teaching or troubled) and new < min(LEAST_NEW, window.size // 2):
+    if not (window.teaching or troubled) and new < LEAST_NEW:
         reason = f"only {new:,} new healthy rows have been recorded"
         return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
     memory = remember(case, window, memory).noting(seen=case.rows.stop, interval=window.interval)
@@ -81,22 +80,12 @@ def refit_monitor(case: Case, memory: Memory) -> MonitorOutcome:
 
 
 def _wait_or_reinstate(case: Case, window: Window, memory: Memory) -> MonitorOutcome:
-    """Nothing is learned in a fault. But a plant may go back, as when a sensor is calibrated."""
-    fresh = window.rows.numbers >= max(case.rows.stop - window.interval, memory.notes.fitted)
-    alarmed = fresh & window.rows.flag(ALARM) & window.verdicts.running
-    if alarmed.sum() >= LEAST_NEW:
-        rows = read_window(case, window, alarmed, MOST_COMPARED).rows
-        now, first = (exceeding(model.monitor, rows) for model in (case.current, case.commissioned))
-        if first < REINSTATE * now:
-            reason = (
-                f"the commissioned monitor is back, as it exceeds on {first:.0%} of the alarmed "
-                f"rows, against {now:.0%}"
-            )
-            memory = memory.noting(fitted=case.rows.stop, barred=case.rows.stop)
-            return MonitorOutcome(Verdict(True, reason), None, memory, case.commissioned)
-    reason = (
-        "a process alarm stands, or has only just cleared. If this is the new normal, accept it"
-    )
+    """Nothing is learned in a fault."""
+    if why := case_for_commissioned(case, window, memory.notes.fitted):
+        memory = memory.noting(fitted=case.rows.stop, barred=case.rows.stop)
+        verdict = Verdict(True, f"the commissioned monitor is back, as {why}")
+        return MonitorOutcome(verdict, None, memory, case.commissioned)
+    reason = "a process alarm stands or has just cleared. If this is the new normal, accept it"
     return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
 
 
@@ -144,6 +133,8 @@ def _try_candidate(
         faults=faults_to_catch(case, window, memory, leveller, drifted),
         first_power=None if window.teaching else memory.notes.power,
     )
+    if exam.first_power is not None:
+        candidate = no_keener(candidate, exam.older, exam.first_power)
     verdict = judge(exam, case.current, candidate)
     if not verdict.promote:
         return MonitorOutcome(verdict, None, memory)

@@ -11,7 +11,8 @@ from plantwatch_trainer.refit.course import LEAST_ERA
 from plantwatch_trainer.refit.episodes import Verdicts, accepted_rows, judge_rows
 from plantwatch_trainer.refit.memory import ACCEPTED, Memory, Notes, merged, thinned
 
-LEAST_WINDOW = 2000  # rows; by default it is this or WINDOW_INTERVALS refit intervals
+LEAST_WINDOW = 400  # rows; fewer show no trend
+USUAL_WINDOW = 2000  # by default it is this or WINDOW_INTERVALS refit intervals
 WINDOW_INTERVALS = 3
 MOST_SURVEYED = 600_000  # rows
 MARGIN = 1000  # rows surveyed before those needed, to see an alarm that they follow
@@ -45,7 +46,7 @@ def survey(case: Case, notes: Notes) -> Window:
     pending = [period for period in case.ledger.accepted if period.number > notes.handled]
     begins = [case.history.nearest(case.asset, period.first) or 0 for period in pending]
     interval = max(end - max(notes.seen, case.rows.start), notes.interval // 2)
-    size = case.settings.window or max(LEAST_WINDOW, WINDOW_INTERVALS * interval)
+    size = max(case.settings.window or max(USUAL_WINDOW, WINDOW_INTERVALS * interval), LEAST_WINDOW)
     first = min(end - size, notes.seen - size, *begins) - MARGIN
     rows = case.survey(max(first, end - MOST_SURVEYED))
     # Rows that an earlier commissioned model judged may be from before the plant was changed.
