@@ -132,7 +132,7 @@ def main() -> None:
         print_table(
             f"Kernel PLS search: {len(COARSE_WIDTHS)} widths × {COMPONENTS} components × 5 folds",
             ("Rows", "plantwatch, s", "GridSearchCV, s", "Faster", "Best held-out RMSE"),
-            [search(500, 10), search(4000, 52)],
+            [search(500, 10), search(2000, 52)],
         )
         history, y = plant(3000)
         sensor = fit(history, y).sensor

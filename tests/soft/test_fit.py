@@ -48,6 +48,18 @@ def test_a_product_of_two_delayed_sensors_is_found_among_many():
     assert summary.rmse < 2 * NOISE
 
 
+def test_a_drifting_target_falls_back_on_pls_far_from_the_training_rows():
+    x, y = plant(400)
+    result = fit(x, y + 0.3 * np.sin(np.arange(400) / 30), lags=8, width=4.0)
+    sensor = result.sensor
+    assert "left to PLS" in "\n".join(describe(result.summary))
+    assert not commissioned()[0].summary.hedge
+    far = np.full((1, 4), 100.0)
+    linear = 100 * result.pls.coefficients.sum() + result.pls.intercept
+    assert predict(sensor, far).value[0] == pytest.approx(linear, rel=0.01)
+    assert rmse(predict(sensor, x).value[20:], y[20:]) < 0.3
+
+
 def test_rows_sorted_by_the_target_get_no_lags():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 6))

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from plantwatch_agent.model.predictor import Predictor
-from plantwatch_agent.model.soft import soft_output
+from plantwatch_agent.model.soft import Fallback, soft_output
 from tests.soft.plants import commissioned, fit, plant, predict, rmse
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -66,6 +66,8 @@ def test_onnxruntime_agrees_even_for_small_changes_in_a_large_value():
     x, y = plant(300)
     x[:, 1] = 1e7 + 0.05 * x[:, 1]
     sensor = fit(x, y, method="lssvm", width=4.0).sensor
+    sensor = dataclasses.replace(sensor, fallback=Fallback(sensor.coefficients / 2, 0.0))
+    x[:3, 1] += 0.5  # far enough for the fallback to act
     weights, arguments = {}, {"x": ndonnx.argument(shape=("rows", 4), dtype=ndonnx.float64)}
 
     def traced(value):
@@ -81,4 +83,4 @@ def test_onnxruntime_agrees_even_for_small_changes_in_a_large_value():
     graph = ndonnx.build(arguments, {"y": output}).SerializeToString()
     (values,) = onnxruntime.InferenceSession(graph).run(None, {"x": x, **weights})
     np.testing.assert_allclose(values, predict(sensor, x).value, atol=1e-7)
-    assert rmse(values[6:], y[6:]) < 0.1
+    assert rmse(values[16:], y[16:]) < 0.1

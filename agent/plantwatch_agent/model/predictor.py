@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
-from plantwatch_agent.model.kernels import squared_lengths
-from plantwatch_agent.model.soft import SoftSensor, prediction
+from plantwatch_agent.model.soft import SoftSensor, prediction, remoteness
 
 HUGE = 1e50  # beyond any measurement, and small enough that its square cannot overflow
 BLOCK_CELLS = 1 << 15  # bounds the working memory, however many rows arrive at once
@@ -28,8 +27,6 @@ class Predictor:
     def __init__(self, sensor: SoftSensor) -> None:
         self.sensor = sensor
         self._step = max(1, BLOCK_CELLS // max(len(sensor.lags), len(sensor.landmarks)))
-        self._landmark_lengths = squared_lengths(sensor.landmarks)
-        self._minus_twice_landmarks = -2 * sensor.landmarks.T
         self._past: Floats | None = None  # up to `reach` rows, all since the last start
         self._past_estimated: Bools | None = None  # None while none of them has an estimate
 
@@ -63,13 +60,12 @@ class Predictor:
 
         centred = np.minimum(np.maximum(rows.take(cells), -HUGE), HUGE) - sensor.centre
         projected = centred @ sensor.projection
-        nearest = (projected @ self._minus_twice_landmarks + self._landmark_lengths).min(axis=1)
-        remoteness = (nearest + squared_lengths(projected)) / sensor.far
+        remote = remoteness(sensor, projected)
         beyond = ((centred < sensor.leeway[0]) | (centred > sensor.leeway[1])).any(axis=1)
         # Held-out errors say nothing of rows far from the data, so the interval grows there.
-        widening = np.sqrt(np.minimum(np.maximum(remoteness, 1.0), MOST_WIDENING**2))
-        value = prediction(sensor, centred, projected)
-        return Predictions(value, sensor.half_width * widening, beyond | (remoteness > 1), guessed)
+        widening = np.sqrt(np.minimum(remote, MOST_WIDENING**2))
+        value = prediction(sensor, centred, projected, remote)
+        return Predictions(value, sensor.half_width * widening, beyond | (remote > 1), guessed)
 
     def _cells(self, positions: Ints, firsts: Ints, sensors: int) -> Ints:
         """Where in the flattened rows each tap is read: (rows, taps)."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from plantwatch_agent.model.arrays import Array, Floats, Ints
-from plantwatch_agent.model.kernels import Kernel
+from plantwatch_agent.model.kernels import Kernel, squared_lengths
 
 Method: TypeAlias = Literal["pls", "kpls", "lssvm"]
 
@@ -32,6 +32,8 @@ class Recipe:
     focus: int  # rounds of stretching the directions along which the target changes
     mixture: Mixture
     strength: float  # PLS components, or the LS-SVM's γ
+    hedge: float = 0.0  # the share of a kernel model's prediction that is left to PLS
+    hedge_components: int = 0
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Term:
 
     kernel: Kernel
     weights: Floats  # (landmarks,)
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """A linear model that takes over as a row lies ever further from the landmarks."""
+
+    coefficients: Floats  # (taps,)
+    intercept: float
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,7 @@ class SoftSensor:
     spread: float  # the target's standard deviation
     optimism: float  # how many times larger held-out errors were than errors on fitted rows
     learnt: tuple[float, float]  # times (or rows) of the first and last lab values fitted on
+    fallback: Fallback | None = None
 
 
 def soft_output(sensor: SoftSensor, x: Array) -> Array:
@@ -86,12 +97,28 @@ def soft_output(sensor: SoftSensor, x: Array) -> Array:
     return prediction(sensor, centred, centred @ sensor.projection)
 
 
-def prediction(sensor: SoftSensor, centred: Array, projected: Array) -> Array:
-    """Centred taps (rows, taps) and their projection (rows, directions) -> (rows,)"""
+def remoteness(sensor: SoftSensor, projected: Array) -> Array:
+    """The squared distance to the nearest landmark in units of `far`, but at least 1: (rows,)"""
+    xp = projected.__array_namespace__()
+    nearest = xp.min(
+        squared_lengths(sensor.landmarks) - 2 * projected @ sensor.landmarks.mT, axis=1
+    )
+    return xp.maximum((nearest + squared_lengths(projected)) / sensor.far, 1.0)
+
+
+def prediction(sensor: SoftSensor, centred: Array, projected: Array, remote: Array = None) -> Array:
+    """Centred taps (rows, taps) and their projection (rows, directions) -> (rows,)
+
+    `remote` is the rows' remoteness, if the caller has it already.
+    """
     value = centred @ sensor.coefficients + sensor.intercept
     if sensor.terms:
         xp = centred.__array_namespace__()
         held = xp.minimum(xp.maximum(projected, sensor.low), sensor.high)
         for term in sensor.terms:
             value = value + term.kernel(held, sensor.landmarks) @ term.weights
+    if sensor.fallback:
+        plain = centred @ sensor.fallback.coefficients + sensor.fallback.intercept
+        remote = remoteness(sensor, projected) if remote is None else remote
+        value = plain + (value - plain) / remote
     return value

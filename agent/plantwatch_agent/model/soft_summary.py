@@ -58,6 +58,7 @@ class SoftSummary:
     methods: tuple[MethodScore, ...]
     influences: tuple[Influence, ...]
     swarm: SwarmScore | None
+    hedge: float = 0.0  # the share of the prediction that is left to PLS
 
 
 def describe(summary: SoftSummary) -> list[str]:
@@ -76,6 +77,11 @@ def describe(summary: SoftSummary) -> list[str]:
             f"{score.settings}{chosen}"
         )
     lines.append(f"    {'predicting the mean':<20} RMSE {summary.mean_rmse:.4g}")
+    if summary.hedge:
+        lines.append(
+            f"  The errors drift, so {summary.hedge:.0%} of the prediction is left to PLS, which "
+            f"ages better. Together they give RMSE {summary.rmse:.4g}."
+        )
     if swarm := summary.swarm:
         lines.append(
             f"  Kernel weights in the search: the swarm's gave RMSE {swarm.rmse:.4g}, equal "

@@ -15,7 +15,7 @@ import numpy as np
 from plantwatch_agent.core.lab import DEFAULT_GAIN
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.kernels import Kernel
-from plantwatch_agent.model.soft import Mixture, SoftSensor, Term
+from plantwatch_agent.model.soft import Fallback, Mixture, SoftSensor, Term
 from plantwatch_trainer.soft.assemble import far_from
 from plantwatch_trainer.soft.features import Sums, make_basis
 
@@ -69,13 +69,18 @@ class Adjuster:
         # It has now been checked on rows like these, so they are no longer outside.
         low, high = np.quantile(self._centred, [0.02, 0.98], axis=0)
         leeway = np.array([np.minimum(sensor.leeway[0], low), np.maximum(sensor.leeway[1], high)])
+        tilt, shift = sensor.projection @ slopes, float(sums.level - sums.mean @ coefficients)
+        if plain := sensor.fallback:  # then `far` shapes the predictions, and has to stay
+            fallback = Fallback(plain.coefficients + tilt, plain.intercept + shift)
+            sensor = replace(sensor, fallback=fallback)
+        else:
+            sensor = replace(sensor, far=max(sensor.far, far_from(self._u, sensor.landmarks, 0.5)))
         return replace(
             sensor,
-            coefficients=sensor.coefficients + sensor.projection @ slopes,
-            intercept=float(sensor.intercept + sums.level - sums.mean @ coefficients),
+            coefficients=sensor.coefficients + tilt,
+            intercept=sensor.intercept + shift,
             terms=tuple(Term(t.kernel, t.weights + added.get(t.kernel, 0)) for t in sensor.terms),
             leeway=leeway,
-            far=max(sensor.far, far_from(self._u, sensor.landmarks, share=0.5)),
         )
 
     def _sums(self, rows: int) -> Sums:

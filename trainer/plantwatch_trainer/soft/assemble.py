@@ -7,7 +7,7 @@ import numpy as np
 
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.kernels import squared_lengths
-from plantwatch_agent.model.soft import Method, Recipe, SoftSensor, Term, prediction
+from plantwatch_agent.model.soft import Fallback, Method, Recipe, SoftSensor, Term, prediction
 from plantwatch_agent.model.soft_summary import Influence
 from plantwatch_trainer.soft.features import kernels_of, pick_landmarks, sum_features, trusted_range
 from plantwatch_trainer.soft.folds import rms
@@ -37,6 +37,13 @@ def fit_inputs(
     """A sensor whose taps are the samples' inputs, for `finish` to complete."""
     solve = _solve_pls if method == "pls" else _solve_kernels
     view, coefficients, intercept, landmarks, terms = solve(method, recipe, samples, settings)
+    fallback = None
+    if hedge := recipe.hedge:
+        pls = fit_pls(samples.x, samples.y, recipe.hedge_components)
+        fallback = Fallback(pls.coefficients, float(samples.y.mean()))
+        coefficients = (1 - hedge) * coefficients + hedge * pls.coefficients
+        intercept = (1 - hedge) * intercept + hedge * fallback.intercept
+        terms = tuple(Term(term.kernel, (1 - hedge) * term.weights) for term in terms)
     u = view(samples.x)
     low, high = trusted_range(u)
     return SoftSensor(
@@ -60,6 +67,7 @@ def fit_inputs(
         spread=float(samples.y.std()),
         optimism=1.0,
         learnt=(0.0, 0.0),
+        fallback=fallback,
     )
 
 
@@ -77,8 +85,10 @@ def finish(draft: SoftSensor, checked: Samples, held_out: Floats, present: Sampl
     within = np.arange(len(source)) - np.searchsorted(source, source)
     low, high = present.x.min(axis=0), present.x.max(axis=0)
     margin = (high - low) * (0.1 + 8 / len(present))  # few samples understate the range
+    fallback = draft.fallback
     return replace(
         draft,
+        fallback=fallback and replace(fallback, coefficients=fallback.coefficients[source] / span),
         columns=columns.copy(),
         lags=first + within,
         centre=draft.centre[source],

@@ -29,7 +29,7 @@ from plantwatch_trainer.soft.samples import (
 from plantwatch_trainer.soft.search import Surface, SwarmSearch, search_kpls, search_lssvm
 from plantwatch_trainer.soft.settings import SoftSettings
 from plantwatch_trainer.soft.study import Study, prepare
-from plantwatch_trainer.soft.trial import Trial, try_kernels, try_pls
+from plantwatch_trainer.soft.trial import Trial, hedged, try_kernels, try_pls
 from plantwatch_trainer.soft.validation import Validation, make_splits
 
 SEARCH_SAMPLES = 2000
@@ -118,6 +118,8 @@ def conclude(
     errors = [np.array([rms((t.held_out - y)[f.test]) for f in study.folds]) for t in trials]
     plain = trials[0].method == "pls"
     best = trials[0 if plain and simplest(errors) == 0 else np.mean(errors, axis=1).argmin()]
+    if plain and best.method != "pls":
+        best = hedged(best, trials[0], y)
     draft = fit_inputs(target, best.method, best.recipe, samples, settings)
     sensor = finish(draft, study.checked, best.held_out, study.present)
     first, last = times_of(history, study.present.rows[[0, -1]]).tolist()
@@ -140,6 +142,7 @@ def conclude(
         methods=tuple(trial.score(y) for trial in trials),
         influences=tuple(influences(draft, samples, history.names)),
         swarm=swarm.score if swarm else None,
+        hedge=best.recipe.hedge,
     )
     return SoftFit(
         sensor=sensor,

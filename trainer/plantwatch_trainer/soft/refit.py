@@ -29,8 +29,9 @@ def refit_study(
     previous: SoftSensor, history: History, study: Study, settings: SoftSettings
 ) -> SoftFit:
     """The same, on samples that have been read already."""
-    if previous.method == "pls":
-        trials = [try_pls(previous.recipe, study, settings.components)]
-    else:
-        trials = try_kernels({previous.method: previous.recipe}, study, settings)
+    trials = []
+    if previous.method == "pls" or previous.recipe.hedge:
+        trials.append(try_pls(previous.recipe, study, settings.components))
+    if previous.method != "pls":
+        trials += try_kernels({previous.method: previous.recipe}, study, settings)
     return conclude(history, previous.target, study, trials, settings)

@@ -16,6 +16,9 @@ from plantwatch_trainer.soft.validation import Validation, make_splits
 
 PLS_COMPONENTS = 40
 GAMMA_STEPS = 10.0 ** np.arange(-1.5, 1.6, 0.5)
+HEDGES = np.arange(11) / 20  # up to half
+HEDGE_COST = 0.04
+DRIFTING = 0.3  # correlation between one held-out error and the next
 GAMMA_RANGE = (1e-4, 1e9)
 
 
@@ -71,9 +74,25 @@ def try_kernels(recipes: dict[Method, Recipe], study: Study, settings: SoftSetti
     return trials
 
 
+def hedged(kernel: Trial, pls: Trial, y: Floats) -> Trial:
+    """Where the errors drift, mix in as much of PLS as costs next to nothing on held-out blocks.
+
+    Those blocks lie between training rows, so they do not show how a flexible model fares once
+    the plant has moved on. A linear one usually goes wrong more gently.
+    """
+    errors = kernel.held_out - y
+    if errors[1:] @ errors[:-1] <= DRIFTING * (errors @ errors):
+        return kernel
+    mixes = kernel.held_out[:, None] + np.outer(pls.held_out - kernel.held_out, HEDGES)
+    most = np.flatnonzero(rms(mixes - y[:, None]) <= (1 + HEDGE_COST) * rms(errors))[-1]
+    components = int(pls.recipe.strength)
+    recipe = replace(kernel.recipe, hedge=float(HEDGES[most]), hedge_components=components)
+    return Trial(kernel.method, recipe, mixes[:, most].copy())
+
+
 def _settle(
     method: Method, recipe: Recipe, strengths: Floats, predictions: Floats, y: Floats, by_hand: bool
 ) -> Trial:
     best = -1 if by_hand else flattest(rms(predictions - y[:, None]))
-    recipe = replace(recipe, strength=float(strengths[best]))
+    recipe = replace(recipe, strength=float(strengths[best]), hedge=0.0)
     return Trial(method, recipe, predictions[:, best].copy())
