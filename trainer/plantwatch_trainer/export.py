@@ -69,12 +69,24 @@ def _trace(model: Model, arrays: dict[str, NDArray[Any]]) -> onnx.ModelProto:
     outputs |= {_output_name(sensor.target): soft_output(sensor, x) for sensor in model.soft}
     proto = ndonnx.build({INPUT: x, **weights}, outputs)
     graph = proto.graph
+    _unguard_products(graph)
     del graph.input[1:]
     graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in arrays.items())
     graph.name = "plantwatch"
     graph.doc_string = "x: consecutive complete rows, in the order of the manifest's sensors."
     proto.producer_name, proto.producer_version = "plantwatch", __version__
     return proto
+
+
+def _unguard_products(graph: onnx.GraphProto) -> None:
+    """ndonnx wraps each matrix product in a 29 kB `If` for empty inputs, which we never have."""
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "else_branch" and attribute.g.node[0].op_type == "MatMul":
+                node.CopyFrom(
+                    onnx.helper.make_node("MatMul", attribute.g.node[0].input, node.output)
+                )
+                break
 
 
 def _output_name(target: str) -> str:
