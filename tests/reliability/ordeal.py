@@ -46,6 +46,11 @@ def reading(number, faulty):
     return _row(number, [first + 8 * faulty, *rest])
 
 
+def send(client, numbers, faulty=False):
+    for number in numbers:
+        client.publish("plant/reactor", reading(number, faulty))
+
+
 def _row(number, cells):
     return {"time": iso(START + number), **dict(zip(NAMES, cells, strict=True))}
 

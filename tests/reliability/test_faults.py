@@ -9,17 +9,12 @@ import pytest
 from plantwatch_agent.adapters.broker import Connector
 from plantwatch_agent.adapters.link import Link
 from plantwatch_agent.config import Broker as BrokerKeys
-from tests.reliability.ordeal import SHORT_DELAYS, Ordeal, reading
+from tests.reliability.ordeal import SHORT_DELAYS, Ordeal, reading, send
 from tests.reliability.proxy import Proxy
 from tests.support.agent import Agent, asset_config
 from tests.support.broker import HOST, Broker, needs_mosquitto, wait_for
 
 EVENTS, SCORES = "plantwatch/reactor/events", "plantwatch/reactor/scores"
-
-
-def send(client, numbers, faulty=False):
-    for number in numbers:
-        client.publish("plant/reactor", reading(number, faulty))
 
 
 @needs_mosquitto

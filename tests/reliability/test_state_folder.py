@@ -15,7 +15,7 @@ import pytest
 from plantwatch_agent.adapters import state_folder
 from plantwatch_agent.adapters.control import ControlServer, ask
 from plantwatch_agent.errors import UserError
-from tests.reliability.ordeal import SHORT_DELAYS, reading
+from tests.reliability.ordeal import SHORT_DELAYS, reading, send
 from tests.support.agent import Agent, asset_config
 from tests.support.broker import needs_mosquitto, wait_for
 
@@ -31,11 +31,6 @@ def small_disk(tmp_path):
         pytest.skip("needs the right to mount")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def send(client, numbers, faulty=False):
-    for number in numbers:
-        client.publish("plant/reactor", reading(number, faulty))
 
 
 def story(client, count):
