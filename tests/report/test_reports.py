@@ -4,12 +4,14 @@ import html
 import io
 import json
 import re
+from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+from plantwatch_agent.cli import main
 from plantwatch_agent.core.aligner import Rows
 from plantwatch_agent.core.pipeline import Pipeline
 from plantwatch_agent.model.artifact import load_model
@@ -24,7 +26,14 @@ from tests.support.browser import (
     opened,
     renamed,
 )
-from tests.support.plants import START, plantwatch, reactor_rows, write_csv
+from tests.support.plants import START, reactor_rows, write_csv
+
+
+def plantwatch(*arguments, code=0):
+    """What the command printed. It runs in this process, which spares each call the imports."""
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)) as out:
+        assert main(list(map(str, arguments))) == code
+    return out.buffer.getvalue().decode()
 
 
 def charts(report):
@@ -47,13 +56,13 @@ def numbers(values):
 def folder(tmp_path_factory):
     """A training report and a score report, with markup for names."""
     folder = tmp_path_factory.mktemp("reports")
-    history = write_csv(folder / "history.csv", renamed(reactor_rows(800), QUOTED))
+    history = write_csv(folder / "history.csv", renamed(reactor_rows(500), QUOTED))
     later = write_csv(
         folder / "later.csv", renamed(reactor_rows(600, seed=1, fault=(300, 400)), QUOTED)
     )
     model = folder / "model.onnx"
     plantwatch("train", history, "-o", model, "--target", QUOTED, "--report", folder / "t.html")
-    scores = plantwatch("score", model, later, "--report", folder / "s.html").stdout
+    scores = plantwatch("score", model, later, "--report", folder / "s.html")
     (folder / "scores.csv").write_text(scores, encoding="utf-8")
     return folder
 
@@ -76,7 +85,7 @@ def test_the_score_report_agrees_with_the_scores(folder):
 
 
 def test_a_report_does_not_change_the_scores(folder):
-    plain = plantwatch("score", folder / "model.onnx", folder / "later.csv").stdout
+    plain = plantwatch("score", folder / "model.onnx", folder / "later.csv")
     assert plain == (folder / "scores.csv").read_text(encoding="utf-8")
 
 
@@ -96,6 +105,17 @@ def test_a_report_draws_offline_with_names_as_text(folder, name, headings):
         assert page.get_by_role("heading", name=f"Soft sensor: {QUOTED}").count()
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
         assert fits_a_phone(page)
+
+
+@needs_chromium
+def test_zooming_one_control_chart_zooms_the_others(folder):
+    with opened((folder / "s.html").as_uri()) as page:
+        index, other = (page.locator("figure").nth(n) for n in (0, 2))
+        inked(other)
+        before = other.locator("canvas").evaluate("canvas => canvas.toDataURL()")
+        plot = index.locator(".u-over")
+        plot.drag_to(plot, source_position={"x": 99, "y": 50}, target_position={"x": 300, "y": 50})
+        assert other.locator("canvas").evaluate("canvas => canvas.toDataURL()") != before
 
 
 def test_the_training_verdict_names_what_is_wrong(folder, tmp_path):
@@ -118,9 +138,7 @@ def test_a_backtest_marks_each_new_model(tmp_path):
         row["pressure"] += 8e-6 * number
     file, report = write_csv(tmp_path / "drift.csv", rows), tmp_path / "backtest.html"
     options = "--train-rows", 1000, "--refit-every", 500, "--ignore", "conversion"
-    scores = pl.read_csv(
-        io.StringIO(plantwatch("backtest", file, *options, "--report", report).stdout)
-    )
+    scores = pl.read_csv(io.StringIO(plantwatch("backtest", file, *options, "--report", report)))
     swaps = START + 10 * (1001 + np.flatnonzero(np.diff(scores["model"])))
     assert len(swaps)
     assert charts(report)["SPE"]["marks"][0]["at"] == swaps.tolist()
@@ -181,6 +199,6 @@ def test_unknown_rows_are_never_called_normal(reactor_model, tmp_path, blank, to
         (["backtest", "--train-rows", 100], "nowhere/report.html", "a folder that exists"),
     ],
 )
-def test_a_wrong_path_is_refused_before_any_file_is_read(tmp_path, command, report, words):
-    done = plantwatch(*command, tmp_path / "absent.csv", "--report", tmp_path / report, code=2)
-    assert words in done.stderr
+def test_a_wrong_path_is_refused_before_any_file_is_read(tmp_path, capsys, command, report, words):
+    plantwatch(*command, tmp_path / "absent.csv", "--report", tmp_path / report, code=2)
+    assert words in capsys.readouterr().err

@@ -4,13 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from plantwatch_agent.cli import main
 from plantwatch_trainer.demo.broker import HOST, free_port
 from tests.support.agent import Agent, asset_config
 from tests.support.broker import Broker
 from tests.support.browser import SCRIPT_END, TAG, renamed
-from tests.support.plants import plantwatch, reactor_rows, write_csv
+from tests.support.plants import START, reactor_rows, write_csv
 
-PATIENT = 'time_field = "time"\nstale_after = 1e4'  # so that the test's pauses are no silence
+HOURLY = 'time_field = "time"\nperiod = 3600'  # so that a test's pause is no silence
 
 
 def fetch(port, path, method="GET", headers=None):
@@ -36,20 +37,22 @@ def troubled(tmp_path_factory):
         write_csv(folder / "history.csv", renamed(reactor_rows(1000))),
         folder / "m.onnx",
     )
-    plantwatch("train", history, "-o", model, "--target", SCRIPT_END, "--method", "pls")
+    main(["train", str(history), "-o", str(model), "--target", SCRIPT_END, "--method", "pls"])
     asset = f'{TAG} "é"'
     sections = (
         f"[http]\nport = {port}\n[home_assistant]\ndiscovery = true\n"
         + asset_config(None, "chiller", "plant/chiller", "")
-        + asset_config(model, json.dumps(asset)[1:-1], more=PATIENT)
+        + asset_config(model, json.dumps(asset)[1:-1], more=HOURLY)
     )
     with Broker(folder) as broker, Agent(folder, broker.port, sections) as agent:
         client = broker.client("plantwatch/#", "homeassistant/#")
         agent.wait()
-        for row in renamed(reactor_rows(120, seed=1, fault=(90, 120))):
+        rows = renamed(reactor_rows(150, seed=1, fault=(90, 150)))
+        rows = [row | {"time": START + 3600 * number} for number, row in enumerate(rows)]
+        for row in rows[:120]:
             client.publish("plant/reactor", row)
         scores = client.wait("plantwatch/+/scores", 120)
         client.wait("plantwatch/+/alarm/process", where=lambda alarm: alarm["active"])
         yield SimpleNamespace(
-            agent=agent, client=client, port=port, asset=asset, scores=scores, broker=broker
+            agent=agent, client=client, port=port, asset=asset, scores=scores, later=rows[120:]
         )

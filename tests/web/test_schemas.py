@@ -12,9 +12,10 @@ from jsonschema import Draft202012Validator
 from plantwatch_agent.adapters.control import ask
 from plantwatch_agent.adapters.ledger import Drift
 from plantwatch_agent.adapters.versions import Versions
+from plantwatch_agent.cli import main
 from tests.support.agent import Agent, asset_config
 from tests.support.broker import Broker, wait_for
-from tests.support.plants import START, plantwatch, reactor_rows
+from tests.support.plants import START, reactor_rows
 
 DOCS = Path(__file__).parents[2] / "docs"
 TOPICS = {
@@ -72,7 +73,7 @@ def live_through(agent, client):
     client.wait(TOPICS["scores"], 400)
     for action in ("ack", "shelve", "unshelve"):
         ask(agent.state, {"action": action, "asset": "reactor", "by": "test"})
-    plantwatch("refit", "--config", agent.config)
+    assert main(["refit", "--config", str(agent.config)]) == 0
     ask(agent.state, {"action": "accept", "asset": "reactor", "from": START})
     with Versions(agent.state, "reactor").editing() as ledger:
         ledger.drift = Drift(START, {"pressure": 2.5})

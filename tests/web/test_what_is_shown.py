@@ -36,7 +36,7 @@ def test_metrics_equal_the_published_scores(troubled, get):
         troubled.scores[-1],
     )
     assert found["plantwatch_online",] == 1
-    assert found["plantwatch_rows_total", asset] == 120
+    assert found["plantwatch_rows_total", asset] == len(troubled.scores)
     assert found["plantwatch_alarm_active", asset, "process"] == 1
     assert found["plantwatch_alarm_active", "chiller", "process"] == 0
     assert found["plantwatch_index", asset] == last["index"]
@@ -91,6 +91,14 @@ def test_the_page_shows_an_alarm_as_text_and_says_when_contact_is_lost(troubled)
         shown = float(page.locator("#tiles b").first.inner_text())
         assert shown == pytest.approx(troubled.scores[-1]["index"], rel=0.01)
         assert page.locator("img").count() == 0
+
+        canvas, picture = page.locator("canvas").first, "canvas => canvas.toDataURL()"
+        before = canvas.evaluate(picture)
+        for row in troubled.later:
+            troubled.client.publish("plant/reactor", row)
+        troubled.scores = troubled.client.wait("plantwatch/+/scores", 150)
+        expect(page.locator("#tiles")).to_contain_text("150 rows")
+        assert canvas.evaluate(picture) != before
         assert fits_a_phone(page)
 
         troubled.client.publish("plant/chiller", {"flow": 1.5})

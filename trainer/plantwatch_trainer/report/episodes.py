@@ -47,7 +47,6 @@ class Episodes:
     def __init__(self) -> None:
         self.kept: list[Episode] = []  # in time order: the first, and the longest of the rest
         self.counts: Counter[str] = Counter()  # by kind
-        self.first_suspects: Counter[str] = Counter()
         self._active: dict[str, Episode] = {}
         self._waiting: list[tuple[Episode, Model]] = []  # for the rows after their raising
         self._recent: Rows | None = None
@@ -63,6 +62,11 @@ class Episodes:
         if self._waiting or self.counts["process"] < MOST_CLOSE_UPS:
             self._take_close_ups(rows)
 
+    def longest(self, end: float) -> dict[str, Episode]:
+        """Of each kind, among those kept. One that never cleared lasts until `end`."""
+        ranked = sorted(self.kept, key=lambda each: min(each.length, end - each.raised))
+        return {episode.kind: episode for episode in ranked}
+
     def finish(self) -> None:
         """Make the close-ups for which no more rows will come."""
         for episode, model in self._waiting:
@@ -76,10 +80,8 @@ class Episodes:
             self._active[event.kind] = new
             self.kept.append(new)
             self.counts[event.kind] += 1
-            if new.suspects:
-                self.first_suspects[new.sensors[0]] += 1
-                if self.counts["process"] <= MOST_CLOSE_UPS:
-                    self._waiting.append((new, model))
+            if new.suspects and self.counts["process"] <= MOST_CLOSE_UPS:
+                self._waiting.append((new, model))
         episode = self._active.get(event.kind)
         if episode and not alarm.active:
             self._active.pop(event.kind).cleared = event.time

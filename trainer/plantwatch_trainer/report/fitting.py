@@ -35,7 +35,7 @@ from plantwatch_trainer.training import Training
 
 FEW_ROWS = 300
 MUCH_LEFT_OUT = 0.2
-TOO_OFTEN = 2.0  # times the false-alarm rate asked for
+TOO_OFTEN = 2.0  # times the rate expected, of exceedances or of false alarms
 DAY = 86_400
 
 
@@ -45,11 +45,10 @@ def write_training_report(path: Path, title: str, training: Training) -> None:
     run = _score_history(training, times)
     about = sections(model)
     remarks = {name: each.kind for each in model.validation.monitor.notes for name in each.sensors}
-    data, *fitted = (
-        panel(name, bullets(about[name])) for name in ("Data", "Monitor", "Process alarm")
-    )
+    panels = {name: panel(name, bullets(lines)) for name, lines in about.items()}
+    left = tag("div", "stack", panels["Data"], panels["Process alarm"])
     parts = [
-        section("Data and model", columns(data, tag("div", "stack", *fitted))),
+        section("Data and model", columns(left, panels["Monitor"])),
         monitoring.sensors(run, remarks),
         monitoring.control_charts(run, _held_out(training)),
         monitoring.alarms(run),
@@ -101,7 +100,8 @@ def _monitor_concerns(model: Model, run: Run) -> Iterator[str]:
         yield "False alarms may come more than once a day. A longer healthy history would help."
     if (left_out := 1 - summary.rows_used / run.rows) > MUCH_LEFT_OUT:
         yield f"{percent(left_out)} of the rows were left out. Check them on the control charts."
-    if alarms := run.episodes.counts["process"]:
+    alarms = run.episodes.counts["process"]
+    if alarms > TOO_OFTEN * run.rows / model.validation.rows_between_false_alarms:
         yield (
             f"The history itself raises {counted(alarms, 'process alarm')}. Leave a fault out with "
             "--exclude; for a shutdown, give the agent the asset's running signal."

@@ -29,6 +29,7 @@ MOST_TRENDS = 300
 MOST_BLAMED = 8
 MOST_MARKS = 400  # more refits would hide the chart
 OPEN_ALARMS = 3
+SHORT_LIST = 15  # alarms; more get a scroll bar
 
 _STATISTICS = (
     ("t2", T2, "T²: a known pattern has gone too far"),
@@ -109,7 +110,7 @@ def alarms(run: Run) -> Element | None:
             f"Of {total:,} alarms, these are the first {FIRST_KEPT} and the {LONGEST_KEPT} longest "
             "of the rest. The charts and the counts cover them all."
         )
-    return section("Alarms", cut, tag("div", "", *items))
+    return section("Alarms", cut, tag("div", "scroll" * (len(items) > SHORT_LIST), *items))
 
 
 def _alarm(episode: Episode, timeline: Timeline, opened: bool) -> Element:
@@ -156,17 +157,20 @@ def _close_up(episode: Episode, timeline: Timeline) -> Element | None:
 def refits(run: Run) -> Element | None:
     if not run.news:
         return None
-    rows = [
-        (
-            run.timeline.at(news.time),
+    items = [
+        tag(
+            "p",
+            "",
             tag("span", f"pill {'good' if news.event == 'promoted' else 'quiet'}", news.event),
+            tag("span", "note", f" {run.timeline.at(news.time)}"),
+            tag("br"),
             news.details["message"],
         )
         for news in run.news
     ]
     total = run.refits.total()
-    cut = note(f"The last {len(rows)} of {total:,}.") if total > len(rows) else None
-    return section("Refits", cut, table(["When", "Outcome", "Why"], rows))
+    cut = note(f"The last {len(items)} of {total:,}.") if total > len(items) else None
+    return section("Refits", cut, tag("div", "stack scroll", *items))
 
 
 def sensors(run: Run, remarks: Mapping[str, str]) -> Element:
@@ -182,7 +186,7 @@ def sensors(run: Run, remarks: Mapping[str, str]) -> Element:
         remark = note(remarks[name]) if name in remarks else None
         return [
             tag("div", "", name, remark),
-            trend(envelope, column) if column in drawn else None,
+            trend(envelope, column, run.timeline) if column in drawn else None,
             *(number(float(each[column]), spread) for each in (least, means, most)),
             percent(run.missing[column] / run.rows),
         ]

@@ -96,13 +96,15 @@ def scatter(
     return chart(title=title, x=compact(x[order]), series=series, **spec)
 
 
-def trend(envelope: Envelope, column: int) -> Element:
+def trend(envelope: Envelope, column: int, timeline: Timeline) -> Element:
     """A word-sized picture of a column, from its least to its greatest value in each span."""
-    low, high = np.clip([envelope.low[:, column], envelope.high[:, column]], -LARGEST, LARGEST)
+    ends = np.clip([envelope.low[:, column], envelope.high[:, column]], -LARGEST, LARGEST)
+    gaps = envelope.gaps(timeline.period)
+    times, low, high = np.insert(np.vstack([envelope.first, ends]), gaps, np.nan, axis=1)
     edges = np.flatnonzero(np.diff(~np.isnan(low), prepend=False, append=False))
     outlines = []
     if len(edges):
-        x = 999 * (envelope.first - envelope.first[0]) / (np.ptp(envelope.first) or 1)
+        x = 999 * (times - times[0]) / (times[-1] - times[0] or 1)
         least, most = np.nanmin(low), np.nanmax(high)
         y = np.interp([high, low], [least, most], [95, 5] if most > least else [50, 50])
         for a, b in edges.reshape(-1, 2):

@@ -6,11 +6,13 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from plantwatch_agent.core.alarms import KINDS
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.description import sections
 from plantwatch_agent.model.manifest import Model
 from plantwatch_trainer.dataset.targets import Samples, match, samples_in
 from plantwatch_trainer.report import monitoring, predictions
+from plantwatch_trainer.report.episodes import Episode
 from plantwatch_trainer.report.markup import (
     Verdict,
     bullets,
@@ -24,7 +26,7 @@ from plantwatch_trainer.report.markup import (
     tile,
     write_report,
 )
-from plantwatch_trainer.report.run import Accuracy, Run
+from plantwatch_trainer.report.run import INDEX, Accuracy, Run
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.read import read_table
 
@@ -74,8 +76,10 @@ def write_run_report(path: Path, title: str, run: Run, notes: Sequence[str]) -> 
         section(
             "Data and model",
             columns(
-                panel("This file", bullets([f"{counted(run.rows, 'row')}: {span}.", *notes])),
-                panel("Trained on", bullets(about["Data"])),
+                panel(
+                    "This file", bullets([f"Scored {counted(run.rows, 'row')}: {span}.", *notes])
+                ),
+                panel("Trained on", bullets(about["Data"][:1])),
                 *(panel(name, bullets(about[name])) for name in ("Monitor", "Process alarm")),
             ),
         ),
@@ -87,12 +91,14 @@ def _verdict(run: Run) -> Verdict:
     counts, rate = run.episodes.counts, run.model.validation.monitor.false_alarm_rate
     share, unknown = run.exceeding / max(run.judged, 1), run.rows - run.judged
     others = " and ".join(counted(n, f"{k} alarm") for k, n in counts.items() if k != "process")
-    reasons = _reasons(run, share, rate)
+    longest = run.episodes.longest(run.statistics.last[-1])
+    reasons = [_told(run, longest[kind]) for kind in KINDS if kind in longest]
+    reasons += _reasons(run, share, rate)
     if not run.judged:
         return Verdict("warn", "No row could be judged: too many sensors have no value.", reasons)
     if counts["process"]:
-        suspects = run.episodes.first_suspects.most_common(1)
-        advice = f" Check {suspects[0][0]} first." if suspects else ""
+        suspects = longest["process"].sensors if "process" in longest else ()
+        advice = f" Check {suspects[0]} first." if suspects else ""
         also = f", and {others}" if others else ""
         headline = f"{counted(counts['process'], 'process alarm')}{also}.{advice}"
         return Verdict("bad", headline, reasons)
@@ -109,17 +115,24 @@ def _verdict(run: Run) -> Verdict:
     return Verdict("good", "No alarms: the plant ran as it did in training.", reasons)
 
 
+def _told(run: Run, episode: Episode) -> str:
+    which = "The longest" if run.episodes.counts[episode.kind] > 1 else "The"
+    when = run.timeline.at(episode.raised)
+    return f"{which} {episode.kind} alarm began at {when}. {episode.messages[0]}"
+
+
 def _reasons(run: Run, share: float, rate: float) -> list[str]:
-    reasons, told = [], set()
-    for episode in run.episodes.kept:
-        if episode.kind not in told:
-            told.add(episode.kind)
-            when = run.timeline.at(episode.raised)
-            reasons.append(f"The first {episode.kind} alarm came at {when}. {episode.messages[0]}")
+    reasons = []
     if run.judged:
         reasons.append(
             f"{percent(share)} of the rows went over a limit; for a healthy plant, expect about "
             f"{percent(rate)}."
+        )
+    if run.exceeding and not run.alarmed:
+        highest = run.statistics.high[:, INDEX]
+        when = run.timeline.at(run.statistics.first[np.nanargmax(highest)])
+        reasons.append(
+            f"The index peaked at {number(np.nanmax(highest))} near {when}, too briefly to alarm."
         )
     if 2 * run.alarmed > run.rows:
         reasons.append(

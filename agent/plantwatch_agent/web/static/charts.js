@@ -21,10 +21,14 @@ function element(tag, className, ...children) {
   return node;
 }
 
+function exponential(value) {
+  return value.toExponential(2).replace(/\.?0*e\+?/, "e");
+}
+
 function formatNumber(value, digits = 5) {
   if (value == null) return "–";
   const size = Math.abs(value);
-  if (size && (size >= 1e12 || size < 1e-4)) return value.toExponential(2).replace(/\.?0+e/, "e");
+  if (size && (size >= 1e12 || size < 1e-4)) return exponential(value);
   const whole = Math.floor(Math.log10(size || 1)) + 1;
   return value.toLocaleString("en", { maximumSignificantDigits: Math.max(digits, whole) });
 }
@@ -91,7 +95,7 @@ class Chart {
       ...[...limits, ...marks].map(key("dashed")),
       ...spans.map(key("span")),
     ];
-    return element("figcaption", "", element("h3", "", title), ...keys);
+    return element("figcaption", "", element("h3", "", title), element("span", "row", ...keys));
   }
 
   #data() {
@@ -126,7 +130,7 @@ class Chart {
       cursor: { y: false, points: { show: false }, show: !scatter, ...(spec.linked && LINKED) },
       tzDate: spec.axis === "utc" ? (time) => uPlot.tzDate(new Date(time * 1e3), "Etc/UTC") : undefined,
       scales: {
-        x: { time: this.#timed, range: scatter ? (_, a, b) => padded(a, b) : undefined },
+        x: { time: this.#timed, range: (_, from, to) => this.#span(from, to, scatter) },
         y: { distr: spec.log ? 3 : 1, range: (_, least, most) => this.#range(least, most) },
       },
       axes: this.#axes(),
@@ -154,6 +158,12 @@ class Chart {
     return { stroke, width: low ? 1 : 1.4, points: { show: false, filter: alone, size: 4, fill: stroke } };
   }
 
+  #span(from, to, scatter) {
+    const { x } = this.#spec;
+    if (scatter) return padded(from, to);
+    return x.length === 1 ? [x[0] - 10, x[0] + 10] : [from, to];
+  }
+
   #range(least, most) {
     const levels = (this.#spec.limits ?? []).flatMap(({ steps }) => steps.map(([, y]) => y));
     const low = Math.min(least ?? Infinity, ...levels);
@@ -177,10 +187,12 @@ class Chart {
     const { axis, upright } = this.#spec;
     const x = this.#timed
       ? { ...style, space: 80, size: 40, values: TIME_LABELS }
-      : { ...named(axis), space: 80, size: 26, incrs: upright ? undefined : WHOLE_STEPS };
-    const size = (_, labels) => Math.max(48, ...(labels ?? []).map((text) => 14 + 7.2 * text.length));
+      : { ...named(axis), space: 64, size: 26, incrs: upright ? undefined : WHOLE_STEPS };
+    const size = (_, labels) => Math.max(58, ...(labels ?? []).map((text) => 14 + 7.2 * text.length));
     const y = { ...named(upright), size, space: 32, filter: (_, ticks) => ticks };
-    return [x, this.#spec.log ? { ...y, splits: (_, __, low, high) => logTicks(low, high) } : y];
+    const powers = (_, ticks) => ticks.map((tick) => (tick < 1e5 ? formatNumber(tick) : exponential(tick)));
+    const log = { values: powers, splits: (_, __, low, high) => logTicks(low, high) };
+    return [x, this.#spec.log ? { ...y, ...log } : y];
   }
 
   #shade(plot) {
@@ -189,7 +201,7 @@ class Chart {
       for (const { colour, ranges } of this.#spec.spans ?? []) {
         pen.beginPath();
         for (const [a, b] of ranges) pen.rect(toX(a), top, Math.max(toX(b) - toX(a), 2), height);
-        pen.fillStyle = this.#colour(colour, 0.16);
+        pen.fillStyle = this.#colour(colour, 0.2);
         pen.fill();
       }
     });

@@ -22,6 +22,7 @@ const capital = (text) => text[0].toUpperCase() + text.slice(1);
 let charts = { layout: null, drawn: [] };
 let answeredAt = null;
 let shown = null; // the asset's name
+let online = false;
 let round = 0;
 
 /** Replace a part's content only if it differs, so that a selection or the focus survives. */
@@ -46,7 +47,7 @@ function duration(seconds) {
   return `${Math.round(seconds / size)} ${unit}`;
 }
 
-/** The tone and words for an asset. Only a known index can make it normal. */
+/** The tone and words for an asset. Only a known index, with the broker there, can make it normal. */
 function standing(asset) {
   const { alarms } = asset;
   const kinds = (test) => Object.keys(alarms).filter((kind) => test(alarms[kind]));
@@ -60,7 +61,7 @@ function standing(asset) {
   if (alarms.process.state === "suppressed") return ["quiet", "Stopped"];
   if (!asset.rows) return ["quiet", "Waiting for data"];
   if (!asset.version) return ["quiet", "Recording only"];
-  if (asset.index == null) return ["warn", "Unknown"];
+  if (asset.index == null || !online) return ["warn", "Unknown"];
   if (kinds((alarm) => alarm.state === "cleared_unacknowledged").length) return ["warn", "Alarm cleared"];
   return ["good", "Normal"];
 }
@@ -242,6 +243,7 @@ async function refresh() {
   const mine = ++round;
   try {
     const plant = await ask("plant.json");
+    online = plant.online;
     const urgency = (asset) => TONES.indexOf(standing(asset)[0]);
     const assets = [...plant.assets].sort((a, b) => urgency(a) - urgency(b));
     const named = assets.find(({ name }) => `#${encodeURIComponent(name)}` === location.hash);
