@@ -5,7 +5,16 @@ import subprocess
 import sys
 
 WITH_DATA = ("detection", "soft_sensors", "drift")
-WITHOUT_DATA = ("alarms", "agent", "offline", "monitor_speed", "soft_speed", "files", "payloads")
+WITHOUT_DATA = (
+    "alarms",
+    "agent",
+    "page",
+    "offline",
+    "monitor_speed",
+    "soft_speed",
+    "files",
+    "payloads",
+)
 LONG = ("faults", "endurance")
 
 data = sys.argv[1:2]

@@ -10,8 +10,7 @@ needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 740}
 TAG = "<img src=x onerror=alert(1)>"
-SCRIPT_END = "</script><b>it's & }}"
-QUOTED = f'{SCRIPT_END} "é" \\'
+QUOTED = '</script><b>it\'s & }} "é" \\'
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 
@@ -56,7 +55,7 @@ def inked(figure):
     )
 
 
-def renamed(rows, target=SCRIPT_END):
+def renamed(rows, target=QUOTED):
     """`reactor_rows`, with markup for the names of the faulty sensor and the target."""
     names = {"pressure": TAG, "conversion": target}
     return [{names.get(name, name): value for name, value in row.items()} for row in rows]

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from plantwatch_agent.errors import UserError
-from plantwatch_agent.model.artifact import load_model, parse_model
+from plantwatch_agent.model.artifact import parse_model
+from plantwatch_trainer.api import load
 from plantwatch_trainer.demo.reactor import SENSORS
-from plantwatch_trainer.export import model_bytes
 from tests.support.plants import linear_plant, plantwatch, reactor_rows, score, write_csv
 
 
@@ -45,8 +45,9 @@ def test_a_plant_of_52_sensors_fits_in_300_kib_and_the_same_input_gives_the_same
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.onnx", "b.onnx", "history.csv"]
 
 
-def test_a_loaded_model_saves_to_the_same_bytes(reactor_model):
-    assert model_bytes(load_model(reactor_model)) == reactor_model.read_bytes()
+def test_a_loaded_model_saves_to_the_same_bytes(reactor_model, tmp_path):
+    load(reactor_model).save(tmp_path / "again.onnx")
+    assert (tmp_path / "again.onnx").read_bytes() == reactor_model.read_bytes()
 
 
 def test_any_cut_or_changed_byte_is_refused(reactor_model):

@@ -8,7 +8,7 @@ from plantwatch_agent.cli import main
 from plantwatch_trainer.demo.broker import HOST, free_port
 from tests.support.agent import Agent, asset_config
 from tests.support.broker import Broker
-from tests.support.browser import SCRIPT_END, TAG, renamed
+from tests.support.browser import QUOTED, TAG, renamed
 from tests.support.plants import START, reactor_rows, write_csv
 
 HOURLY = 'time_field = "time"\nperiod = 3600'  # so that a test's pause is no silence
@@ -37,7 +37,7 @@ def troubled(tmp_path_factory):
         write_csv(folder / "history.csv", renamed(reactor_rows(1000))),
         folder / "m.onnx",
     )
-    main(["train", str(history), "-o", str(model), "--target", SCRIPT_END, "--method", "pls"])
+    main(["train", str(history), "-o", str(model), "--target", QUOTED, "--method", "pls"])
     asset = f'{TAG} "é"'
     sections = (
         f"[http]\nport = {port}\n[home_assistant]\ndiscovery = true\n"

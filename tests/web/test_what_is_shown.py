@@ -12,7 +12,6 @@ from plantwatch_agent.service.home_assistant import template_for
 from plantwatch_agent.web.metrics import exposition
 from tests.support.browser import (
     QUOTED,
-    SCRIPT_END,
     TAG,
     fits_a_phone,
     inked,
@@ -40,7 +39,7 @@ def test_metrics_equal_the_published_scores(troubled, get):
     assert found["plantwatch_alarm_active", asset, "process"] == 1
     assert found["plantwatch_alarm_active", "chiller", "process"] == 0
     assert found["plantwatch_index", asset] == last["index"]
-    assert found["plantwatch_prediction", asset, SCRIPT_END] == last[SCRIPT_END]
+    assert found["plantwatch_prediction", asset, QUOTED] == last[QUOTED]
     assert ("plantwatch_index", "chiller") not in found
 
 
@@ -62,7 +61,7 @@ def test_home_assistants_templates_read_the_real_messages(troubled):
     assert states["Process alarm"] == "ON"
     assert states["Drift alarm"] == "OFF"
     assert float(states["Index"]) == troubled.scores[-1]["index"]
-    assert float(states[SCRIPT_END]) == troubled.scores[-1][SCRIPT_END]
+    assert float(states[QUOTED]) == troubled.scores[-1][QUOTED]
     alarm = own["Process alarm"]
     attributes = rendered(alarm["json_attributes_topic"], alarm["json_attributes_template"])
     assert json.loads(attributes)["sensors"][0] == TAG
@@ -86,7 +85,7 @@ def test_the_page_shows_an_alarm_as_text_and_says_when_contact_is_lost(troubled)
         expect(page.locator("h1")).to_have_text(troubled.asset)  # the most urgent, not the first
         expect(page.locator("#alarms td").first).to_have_text(TAG)
         expect(page.locator("#sensors tbody tr")).to_have_count(7)
-        expect(page.locator("figure h3")).to_have_text(["Index", SCRIPT_END])
+        expect(page.locator("figure h3")).to_have_text(["Index", QUOTED])
         assert all(inked(figure) > 300 for figure in page.locator("figure").all())
         shown = float(page.locator("#tiles b").first.inner_text())
         assert shown == pytest.approx(troubled.scores[-1]["index"], rel=0.01)

@@ -24,6 +24,7 @@ from plantwatch_trainer.dataset.aligning import model_rows
 from plantwatch_trainer.dataset.assembly import Selection, assemble
 from plantwatch_trainer.export import save_model
 from plantwatch_trainer.monitor.settings import MonitorSettings
+from plantwatch_trainer.refit.specimen import RefittableModel
 from plantwatch_trainer.score_table import score_frame
 from plantwatch_trainer.soft.fit import SoftFit
 from plantwatch_trainer.soft.settings import SoftSettings
@@ -112,4 +113,4 @@ def fit(
 
 
 def load(path: str | PathLike[str]) -> PlantModel:
-    return PlantModel(load_model(Path(path)))
+    return PlantModel(load_model(Path(path), RefittableModel))

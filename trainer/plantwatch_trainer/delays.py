@@ -92,7 +92,7 @@ def plant_memory(history: History) -> int:
     variances, lag = values.var(axis=0), 1
     while lag < len(values) / 8:
         change = ((values[lag:] - values[:-lag]) ** 2).mean(axis=0) / (2 * variances)
-        if not np.ma.median(change) < 1 - 1 / math.e:
+        if not change.count() or np.median(change.compressed()) >= 1 - 1 / math.e:
             break
         lag *= 2
     return lag

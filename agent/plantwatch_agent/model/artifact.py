@@ -33,8 +33,8 @@ def seal(graph: onnx.ModelProto, manifest: object) -> bytes:
     return bytes(body + _checksum(body))
 
 
-def load_model(path: Path) -> Model:
-    return parse_model(read_artifact(path), str(path))
+def load_model(path: Path, shape: type[Model] = Model) -> Model:
+    return parse_model(read_artifact(path), str(path), shape)
 
 
 def read_artifact(path: Path) -> bytes:
@@ -46,8 +46,11 @@ def read_artifact(path: Path) -> bytes:
         raise UserError(f"cannot read the model {path}: {error.strerror}") from None
 
 
-def parse_model(data: bytes, name: str) -> Model:
-    """The model in a file's bytes. `name` is what messages call the file."""
+def parse_model(data: bytes, name: str, shape: type[Model] = Model) -> Model:
+    """The model in a file's bytes. `name` is what messages call the file.
+
+    A subclass as `shape` also reads the parts that only the trainer needs.
+    """
     try:
         proto = onnx.ModelProto.FromString(data)
     except DecodeError:
@@ -66,7 +69,7 @@ def parse_model(data: bytes, name: str) -> Model:
     try:
         return msgspec.json.decode(
             metadata[_MANIFEST_KEY],
-            type=Model,
+            type=shape,
             # A copy is aligned for BLAS, which the file's bytes need not be.
             dec_hook=lambda _, key: onnx.numpy_helper.to_array(tensors[key]).copy(),
         )

@@ -1,6 +1,5 @@
 """The topics and payloads that the agent publishes. docs/topics.md is their reference."""
 
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -30,8 +29,11 @@ def score_payloads(times: Floats, scores: Scores) -> list[bytes]:
         else column.tolist()
         for column in scores.columns()
     ]
-    row = _row_type(scores.model.targets)
-    return list(map(encode, map(row, map(iso, times.tolist()), *columns)))
+    names, rows = (
+        output_names(scores.model.targets),
+        zip(map(iso, times.tolist()), *columns, strict=True),
+    )
+    return [encode(dict(zip(names, row, strict=True))) for row in rows]
 
 
 def alarm_fields(kind: str, alarm: Alarm) -> dict[str, Any]:
@@ -57,10 +59,3 @@ def event_payload(asset: str, seq: int, event: Event) -> bytes:
     fields = alarm_fields(event.kind, event.alarm) if event.alarm else {}
     head = {"seq": seq, "asset": asset, "kind": event.kind, "event": event.event}
     return encode({**head, "time": iso(event.time), **fields, **event.details})
-
-
-@lru_cache(maxsize=256)
-def _row_type(targets: tuple[str, ...]) -> type[msgspec.Struct]:
-    """A struct encodes in half the time of a dict."""
-    names = {f"field{position}": name for position, name in enumerate(output_names(targets))}
-    return msgspec.defstruct("Row", list(names), rename=names, gc=False)
