@@ -103,10 +103,13 @@ def test_accept_needs_a_period(device, healthy):
         device.watch.accept(device.time + 100, device.time + 200, device.time, "me")
 
 
-def test_the_commissioned_monitor_returns_when_a_sensor_is_calibrated(device, healthy):
+def test_the_commissioned_monitor_returns_when_a_sensor_is_calibrated(device, model, healthy):
     device.run(shifted(healthy[:4000], 2, ramp(4000, 0, 4000, 0.6)[:, None]), 800)
+    device.feed(shifted(healthy[7000:7400], 2, 0.22))  # part of the way back is still a fault
+    assert device.refit().event == "declined"
     assert exceeding(device, healthy[4000:4800]) > 0.9
-    assert "commissioned monitor is back" in device.refit().details["message"]
+    device.refit()
+    assert device.watch.model.monitor.limits == model.monitor.limits
     assert (device.run(healthy[4800:6400], 800)[50:] > 1).mean() < 0.03
 
 

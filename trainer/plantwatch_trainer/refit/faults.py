@@ -20,7 +20,7 @@ SAMPLE = (10_000, 1_000_000)  # rows and cells
 LEAST_FAULT = 30  # alarmed rows; a false alarm is seldom as long
 FAULT_ROWS = 100
 MOST_FAULTS = 20
-CLEARLY_FEWER = 0.99  # of the current monitor's exceedances
+QUIET = 5  # times the false alarm rate asked for, under which a monitor finds rows healthy
 KEPT_OF_STANDING, KEPT_OF_PAST = 0.9, 0.6
 
 
@@ -60,7 +60,7 @@ def unsettled(window: Window, drifted: Bools) -> bool:
 def case_for_commissioned(case: Case, window: Window, fitted_to: int) -> str | None:
     """Why an alarm should be left to the commissioned monitor, if so.
 
-    Refits must never leave a plant with more alarms than it would have had without them.
+    Either it finds the alarmed rows healthy, or the refits were not needed and alarm no less.
     """
     first, current = case.commissioned.monitor, case.current.monitor
     fresh = window.rows.numbers >= max(case.rows.stop - window.interval, fitted_to)
@@ -69,14 +69,15 @@ def case_for_commissioned(case: Case, window: Window, fitted_to: int) -> str | N
         return None
     rows = read_window(case, window, alarmed, SAMPLE).rows
     then, now = exceeding(first, rows), exceeding(current, rows)
-    if then < CLEARLY_FEWER * now:  # as when a sensor that had drifted is calibrated
+    quiet = QUIET * case.commissioned.settings["monitor"]["false_alarm_rate"]
+    if then <= min(quiet, now / 2):  # as when a sensor that had drifted is calibrated
         return f"it exceeds on {then:.0%} of the alarmed rows, against {now:.0%}"
-    before = window.verdicts.healthy & fresh
-    if then <= now and before.sum() >= FAULT_ROWS:
-        rate = case.commissioned.settings["monitor"]["false_alarm_rate"]
-        if exceeding(first, read_window(case, window, before, SAMPLE).rows) <= 2 * rate:
-            return "it sees this fault too, and the plant had not drifted from it"
-    return None
+    before = window.verdicts.healthy.copy()
+    before[np.flatnonzero(before)[: -max(window.interval, FAULT_ROWS)]] = False
+    if then > now or before.sum() < FAULT_ROWS:
+        return None
+    undrifted = exceeding(first, read_window(case, window, before, SAMPLE).rows) <= quiet
+    return "the plant had not drifted from it before this alarm" if undrifted else None
 
 
 def note_faults(
