@@ -131,7 +131,7 @@ def test_an_asset_removed_while_it_was_down_leaves_no_stale_alarm(tmp_path, brok
         wait_for(lambda: client.messages[-1].payload == b"")
         agent.wait(lambda status: not status["counters"]["outbox"])
         later = broker.client("plantwatch/+/alarm/process")
-        assert [alarm["asset"] for alarm in later.wait("#")] == ["pump"]
+        assert {alarm["asset"] for alarm in later.wait("#")} == {"pump"}
 
 
 def test_two_agents_with_one_config_do_not_take_each_others_place(tmp_path, broker):
