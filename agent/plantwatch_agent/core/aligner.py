@@ -75,10 +75,10 @@ class Aligner:
             ticks = np.arange(self._count, self._count + len(times), dtype=np.float64)
             self._count += len(times)
         starts = np.empty(len(times), np.bool_)
-        starts[0] = ticks[0] - self._previous > GAP
+        starts[0] = ticks.item(0) - self._previous > GAP
         if len(times) > 1:
             starts[1:] = ticks[1:] - ticks[:-1] > GAP
-        self._previous = ticks[-1]
+        self._previous = ticks.item(-1)
         return Rows(times, self._holder.fill(ticks, cells), starts)
 
 

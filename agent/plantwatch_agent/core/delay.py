@@ -27,11 +27,9 @@ class Delay:
 
     def changes(self, index: Floats) -> Iterator[int]:
         """The rows at which `active` flips. An unknown index counts toward neither side."""
-        values = index.tolist()
-        if not self.active and max(values) <= 1 and values[-1] <= 1:
-            self._above = 0
-            return
-        for row, value in enumerate(values):
+        over, row = (index > 1).tobytes(), -1
+        while (row := self._next_to_count(over, row + 1)) >= 0:
+            value = index.item(row)
             if value > 1:
                 self._below = min(self._below + 1, 0)
                 flips = not self.active and self._raises(value)
@@ -43,6 +41,12 @@ class Delay:
             if flips:
                 self.active = not self.active
                 yield row
+
+    def _next_to_count(self, over: bytes, row: int) -> int:
+        """From `row` on, or -1. Unless a delay runs, a row that agrees with `active` is idle."""
+        if self._below if self.active else self._above:
+            return row if row < len(over) else -1
+        return over.find(not self.active, row)
 
     def _raises(self, value: float) -> bool:
         steps = self._delays.sooner

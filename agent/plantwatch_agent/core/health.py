@@ -35,13 +35,16 @@ class SensorHealth:
         self._stuck_at = np.full(len(self._names), np.nan)
         self._troubled = any(panel.cause("data", key) for key in _SENTENCES)
 
-    def update(
-        self, values: Floats, missing: Bools | None
-    ) -> Iterator[tuple[int, str, Cause | None]]:
+    def update(self, values: Floats, missing: Bools | None) -> list[tuple[int, str, Cause | None]]:
         """The rows at which a cause changes, each with its key and the new cause."""
         frozen = self._frozen.update(values)
         if missing is None and frozen is None and not self._troubled:
-            return
+            return []
+        return list(self._changes(values, missing, frozen))
+
+    def _changes(
+        self, values: Floats, missing: Bools | None, frozen: Bools | None
+    ) -> Iterator[tuple[int, str, Cause | None]]:
         nothing = np.zeros(values.shape, np.bool_)
         dead = self._dead(nothing if missing is None else missing)
         frozen = (nothing if frozen is None else frozen) | self._still_stuck(values)

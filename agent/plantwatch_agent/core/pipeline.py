@@ -5,9 +5,9 @@ answers. The alarms live in a `Panel` that the caller keeps, so a new pipeline (
 with a new model) goes on where the last one stopped.
 """
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from plantwatch_agent.model.predictor import Predictions, Predictor
 from plantwatch_agent.model.scorer import MonitorScorer, MonitorScores
 
 _Change = tuple[int, Kind, str, Cause | None]  # row, alarm, the cause's key, the cause
+_ROW = itemgetter(0)
 
 
 class Pipeline:
@@ -51,7 +52,7 @@ class Pipeline:
     def warm_up(self, rows: Rows) -> None:
         """Fill lags and smoothing from rows that were scored before. No alarm changes."""
         values = rows.values[:, : len(self.model.sensors)]
-        self._score(rows.times, values, rows.starts, np.isnan(values))
+        self._score(rows.times, values, rows.starts)
 
     def process(self, rows: Rows) -> Scores:
         """Score the next rows. Their events gather in the panel."""
@@ -87,52 +88,53 @@ class Pipeline:
         if not stopped:
             return self._judge(rows.times, values, starts)
         unknown = np.full_like(values, np.nan)
-        monitor, predictions = self._score(rows.times, unknown, starts, np.isnan(unknown))
+        monitor, _, predictions = self._score(rows.times, unknown, starts)
         return Scores(
             self.model, _statistics(monitor), np.zeros(len(values), np.bool_), None, predictions
         )
 
     def _judge(self, times: Floats, values: Floats, starts: Bools) -> Scores:
-        blank = np.isnan(values)
-        missing = blank if blank.any() else None
-        monitor, predictions = self._score(times, values, starts, missing)
-        alarm = np.full(len(times), self._delay.active)
-        changes = list(self._process_changes(monitor))
-        for row, _, _, cause in changes:
-            alarm[row:] = cause is not None
+        monitor, missing, predictions = self._score(times, values, starts)
+        alarm = np.zeros(len(times), np.bool_)
+        if self._delay.active:
+            alarm[:] = True
+        changes: list[_Change] = []
+        for row in self._delay.changes(monitor.index):
+            alarm[row:] = active = self._delay.active
+            changes.append((row, "process", "process", self._why(monitor, row) if active else None))
         for row, key, cause in self._health.update(values, missing):
             changes.append((row, "data", key, cause))
         for position, check in self._specs.items():
             updates = check.update(predictions[position])
             changes += [(row, "quality", check.target, cause) for row, cause in updates]
-        for row, kind, key, cause in sorted(changes, key=lambda change: change[0]):
+        changes.sort(key=_ROW)
+        for row, kind, key, cause in changes:
             self.panel.set_cause(kind, key, cause, float(times[row]))
         return Scores(self.model, _statistics(monitor), alarm, None, predictions)
 
     def _score(
-        self, times: Floats, values: Floats, starts: Bools, missing: Bools | None
-    ) -> tuple[MonitorScores, tuple[Predictions, ...]]:
+        self, times: Floats, values: Floats, starts: Bools
+    ) -> tuple[MonitorScores, Bools | None, tuple[Predictions, ...]]:
+        """The monitor's scores, the cells that are missing if any is, and the predictions."""
         monitor = self._monitor.score(values, starts)
+        missing = None if monitor.filled is values else np.isnan(values)
+        if not self._predictors:
+            return monitor, missing, ()
         predictions = []
         for predictor, correction in zip(self._predictors, self.corrections.values(), strict=True):
             found = correction.apply(times, predictor.predict(monitor.filled, missing, starts))
             if missing is not None:  # with too many sensors gone, a prediction is only the mean
                 found = found._replace(value=np.where(np.isnan(monitor.index), np.nan, found.value))
             predictions.append(found)
-        return monitor, tuple(predictions)
+        return monitor, missing, tuple(predictions)
 
-    def _process_changes(self, monitor: MonitorScores) -> Iterator[_Change]:
-        for row in self._delay.changes(monitor.index):
-            cause = None
-            if self._delay.active:
-                found = self._monitor.diagnose(monitor, row, self.model.sensors)
-                suspects = [asdict(suspect) for suspect in found.suspects]
-                cause = Cause(
-                    found.message,
-                    tuple(suspect.sensor for suspect in found.suspects),
-                    {"statistic": found.statistic, "suspects": suspects},
-                )
-            yield row, "process", "process", cause
+    def _why(self, monitor: MonitorScores, row: int) -> Cause:
+        found = self._monitor.diagnose(monitor, row, self.model.sensors)
+        return Cause(
+            found.message,
+            tuple(suspect.sensor for suspect in found.suspects),
+            {"statistic": found.statistic, "suspects": [asdict(each) for each in found.suspects]},
+        )
 
 
 def _statistics(scores: MonitorScores) -> Statistics:

@@ -53,7 +53,7 @@ class Scores(NamedTuple):
         for value, half_width, outside, estimated in self.predictions:
             flags = Labels(2 * outside + estimated - 1, FLAGS)
             values += [value, value - half_width, value + half_width, flags]
-        values.append(np.full(len(self.alarm), self.model.version))
+        values.append(np.array(self.model.version).repeat(len(self.alarm)))
         return values
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats, Floats32, Ints
 from plantwatch_agent.model.estimate import REMEMBERED_HOLES, Holes, patterns
-from plantwatch_agent.model.monitor import Assessment, Monitor
+from plantwatch_agent.model.monitor import Assessment, Monitor, Reals
 
 SMOOTHING = 0.1  # the newest row's weight
 ECHO_WORTH = 2
@@ -52,7 +52,7 @@ def rows_since(marked: Bools, before: int) -> Ints:
     return position - np.maximum.accumulate(np.where(marked, position, -1 - before))
 
 
-def prediction_errors(filters: Floats32, lagged: Sequence[Floats32]) -> Floats32:
+def prediction_errors(filters: Floats32, lagged: Sequence[Floats32] | Floats32) -> Floats32:
     """Whitened errors (rows, rank), from the rows (rows, rank) at each lag, starting with 0."""
     errors: Floats32 = lagged[0] @ filters[0]
     for lag in range(1, len(filters)):
@@ -60,10 +60,14 @@ def prediction_errors(filters: Floats32, lagged: Sequence[Floats32]) -> Floats32
     return errors
 
 
+def _smooth_one(excess: float, level: float) -> float:
+    return SMOOTHING * excess + (1 - SMOOTHING) * level
+
+
 def smooth(excess: Floats, starts: Bools, level: float) -> Floats:
     """Smooth bounded values (rows,) exponentially, on from `level`, and from 0 at each start."""
     if len(excess) == 1:
-        return np.array([SMOOTHING * excess[0] + (0 if starts[0] else (1 - SMOOTHING) * level)])
+        return np.array([_smooth_one(excess.item(), 0.0 if starts[0] else level)])
     smoothed = np.empty(len(excess))
     for first in range(0, len(excess), LONGEST):
         part = slice(first, first + LONGEST)
@@ -92,6 +96,21 @@ class Follower:
             np.zeros((MEMORY + self._lags, rank), np.float32), None, -1, self._lags + 1, 0.0
         )
 
+    def is_settled(self, past: Past) -> bool:
+        """Whether no start, hole or exceedance is near enough to bear on the next row."""
+        return past.calm > self._lags and past.age >= len(past.along) and past.missing is None
+
+    def step(self, past: Past, along: Reals, mode: int) -> Past | None:
+        """`follow` for one calm row (rank,) after a settled past. None if it needs bounding."""
+        dynamics = self._dynamics
+        latest = np.concatenate([past.along[1:], along[None]], dtype=np.float32)
+        error = prediction_errors(dynamics.filters, latest[::-1])
+        size = float(error @ error) * dynamics.weights.item(mode)
+        if size > dynamics.ceiling:
+            return None
+        level = _smooth_one(size - dynamics.typical, past.level)
+        return Past(latest, None, past.age + 1, past.calm, level)
+
     def follow(
         self, past: Past, seen: Assessment, static: Floats, missing: Bools | None, starts: Bools
     ) -> Motion:
@@ -119,7 +138,7 @@ class Follower:
             dynamic[ages < self._lags] = np.nan
         age = past.age + count if ages is None else int(ages[-1])
         latest = along[count:] if count == 1 else along[count:].copy()
-        return Motion(dynamic, along, ages, Past(latest, missing, age, calm, levels[-1]))
+        return Motion(dynamic, along, ages, Past(latest, missing, age, calm, levels.item(-1)))
 
     def _bounded(self, sizes: Floats, over: Bools, calm: int) -> tuple[Floats, int]:
         """What each row adds over the typical, and `Past.calm` after the last."""

@@ -9,7 +9,7 @@ KernelName: TypeAlias = Literal["rbf", "polynomial", "linear"]
 
 
 def squared_lengths(x: Array) -> Array:
-    """(rows, columns) -> (rows,)"""
+    """(..., columns) -> (...)"""
     return x.__array_namespace__().vecdot(x, x)
 
 
@@ -35,17 +35,18 @@ class Kernel:
         return xp.concat([2 * y.mT, -xp.ones_like(lengths), -lengths]) * (1 / self.width)
 
     def against(self, x: Array, prepared: Array) -> Array:
-        """k(x, y), given `prepare(y)`."""
+        """k(x, y), given `prepare(y)`: (..., columns) -> (..., m)"""
         if self.name != "rbf":
             return self._of_products(x @ prepared)
         xp = x.__array_namespace__()
-        lengths = xp.vecdot(x, x)[:, None]
-        return xp.exp(xp.concat([x, lengths, lengths * 0 + 1], axis=1) @ prepared)
+        lengths = xp.vecdot(x, x)[..., None]
+        ones = lengths**0  # far quicker than `ones_like` for a lone row
+        return xp.exp(xp.concat([x, lengths, ones], axis=-1) @ prepared)
 
     def diagonal(self, x: Array) -> Array:
-        """k(x, x) for each row: (n, columns) -> (n,)"""
+        """k(x, x) for each row: (..., columns) -> (...)"""
         if self.name == "rbf":
-            return x.__array_namespace__().ones_like(x[:, 0])
+            return x.__array_namespace__().ones_like(x[..., 0])
         return self._of_products(squared_lengths(x) * (1 / self.width))
 
     def _of_products(self, products: Array) -> Array:

@@ -3,7 +3,8 @@
 Each is the largest of its parts. Kernel PCA follows curves, but an RBF statistic levels off far
 from the data. A linear model misses curves, but grows without bound. One wrong sensor is lost in a
 sum over many, so SPE also takes in the worst single sensor. The maths keeps to the array API and
-never branches on an array's values, so that it also traces to ONNX.
+never branches on an array's values, so that it also traces to ONNX. Up to `measure`, it takes a
+lone row (sensors,) in place of (rows, sensors): NumPy is twice as quick without broadcasting.
 """
 
 from dataclasses import dataclass
@@ -43,12 +44,25 @@ class Ellipsoid:
         """`deviations` (rows, sensors) times the inverse covariance, given `deviations @ axes`."""
         if not self.rest:
             return (along * self.precisions) @ self.axes.mT
-        return (along * (self.precisions - self.rest)) @ self.axes.mT + self.rest * deviations
+        pull = (along * (self.precisions - self.rest)) @ self.axes.mT
+        pull += self.rest * deviations
+        return pull
 
     def drops(self, deviations: Array, along: Array) -> Array:
         """(Σ⁻¹x)ᵢ² / (Σ⁻¹)ᵢᵢ: how far the Mahalanobis distance falls if sensor i is corrected."""
-        pull = self.pull(deviations, along)
-        return pull * pull * self.play
+        drops = self.pull(deviations, along)
+        drops *= drops
+        drops *= self.play
+        return drops
+
+    def statistics(self, deviations: Array, along: Array) -> Array:
+        """The Mahalanobis distance along the leading axes, and off them: (rows, 2)"""
+        distances = (along * along) @ self.split.mT
+        if not self.rest:
+            return distances
+        xp = along.__array_namespace__()
+        outside = xp.vecdot(deviations, deviations) - xp.vecdot(along, along)
+        return distances + outside[..., None] * xp.asarray([0.0, self.rest], dtype=along.dtype)
 
 
 @dataclass(frozen=True)
@@ -74,8 +88,7 @@ class KernelPca:
     spe_only: Reals  # [0, 1]
 
     def inputs(self, standard: Array) -> Array:
-        xp = standard.__array_namespace__()
-        return xp.astype(standard, self.metric.dtype, copy=False) @ self.metric
+        return standard.astype(self.metric.dtype, copy=False) @ self.metric
 
     def scores(self, inputs: Array) -> Array:
         """(rows, inputs) -> (rows, components + 2)"""
@@ -85,8 +98,10 @@ class KernelPca:
         """T², and SPE = k(x, x) − 2μᵀz + |μ|² − Σt²: (rows, sensors) -> (rows, 2)"""
         inputs = self.inputs(standard)
         scores = self.scores(inputs)
-        own = 1.0 if self.kernel.name == "rbf" else self.kernel.diagonal(inputs)[:, None]
-        return (scores * scores) @ self.totals.mT + scores[:, -2:] + own * self.spe_only
+        own = self.spe_only
+        if self.kernel.name != "rbf":
+            own = own * self.kernel.diagonal(inputs)[..., None]
+        return (scores * scores) @ self.totals.mT + scores[..., -2:] + own
 
 
 @dataclass(frozen=True)
@@ -154,24 +169,28 @@ def locate(modes: Modes | None, standard: Array) -> tuple[Array | None, Array]:
     if modes is None:
         return None, standard
     xp = standard.__array_namespace__()
-    mode = xp.argmax(standard @ modes.pulls - modes.offsets, axis=1)
+    mode = xp.argmax(standard @ modes.pulls - modes.offsets, axis=-1)
     return mode, standard - xp.take(modes.centres, mode, axis=0)
+
+
+def measure(
+    monitor: Monitor, standard: Array
+) -> tuple[Array | None, Array, Array, Array, Array, Array]:
+    """The fields of `Assessment` from `mode` to `drops`, before any weights."""
+    ellipsoid, kpca = monitor.ellipsoid, monitor.kpca
+    mode, deviations = locate(monitor.modes, standard)
+    deviations = deviations.astype(ellipsoid.axes.dtype, copy=False)
+    along = deviations @ ellipsoid.axes
+    # With one mode these are the same rows, and may already be in the kernel's precision.
+    same = mode is None and along.dtype == kpca.metric.dtype
+    kernel = kpca.statistics(deviations if same else standard)
+    linear = ellipsoid.statistics(deviations, along)
+    return mode, deviations, along, kernel, linear, ellipsoid.drops(deviations, along)
 
 
 def assess(monitor: Monitor, standard: Array) -> Assessment:
     xp = standard.__array_namespace__()
-    ellipsoid = monitor.ellipsoid
-    mode, deviations = locate(monitor.modes, standard)
-    deviations = xp.astype(deviations, ellipsoid.axes.dtype, copy=False)
-    along = deviations @ ellipsoid.axes
-    linear = (along * along) @ ellipsoid.split.mT
-    if ellipsoid.rest:
-        outside = xp.vecdot(deviations, deviations) - xp.vecdot(along, along)
-        linear = linear + outside[:, None] * xp.asarray([0.0, ellipsoid.rest], dtype=along.dtype)
-    # With one mode these are the same rows, and may already be in the kernel's precision.
-    same = mode is None and along.dtype == monitor.kpca.metric.dtype
-    kernel = monitor.kpca.statistics(deviations if same else standard)
-    drops = ellipsoid.drops(deviations, along)
+    mode, deviations, along, kernel, linear, drops = measure(monitor, standard)
     weights = [monitor.kernel_weights, monitor.linear_weights, monitor.single_weights]
     if mode is not None:
         weights = [xp.take(table, mode, axis=0) for table in weights]

@@ -10,10 +10,12 @@ from plantwatch_agent.model.blame import Judge, Working
 from plantwatch_agent.model.diagnosis import Diagnosis, Statistic, explain
 from plantwatch_agent.model.dynamics import Follower, Past
 from plantwatch_agent.model.estimate import Holes
-from plantwatch_agent.model.monitor import Monitor, assess, standardise
+from plantwatch_agent.model.monitor import Monitor, assess, measure, standardise
 
-BLOCK = 512  # rows worked on at once, so that they stay in the processor's cache
-_NOBODY = np.full(BLOCK, -1)
+# Rows are worked on in blocks that stay in the processor's cache.
+BLOCK_CELLS, BLOCK_ROWS = 1 << 16, (128, 2048)
+REMEMBERED_ROWS = 150  # whatever lies further back has faded from every statistic
+_NOBODY = np.full(BLOCK_ROWS[1], -1)
 
 
 @dataclass(slots=True)
@@ -23,7 +25,7 @@ class MonitorScores:
     dynamic: Floats
     index: Floats  # the largest statistic as a multiple of its limit
     suspect: Ints  # the column most to blame; -1 unless index > 1
-    filled: Floats  # (rows, sensors) the values, with missing cells estimated
+    filled: Floats  # (rows, sensors) with missing cells estimated; the values themselves if none is
     source: tuple[Past, Floats, Bools]  # what was scored, from which to diagnose a row
 
 
@@ -36,16 +38,26 @@ class MonitorScorer:
         self._follower = Follower(monitor, self._holes)
         self._judge = Judge(monitor)
         self._past = self._follower.beginning()
+        self._calm = False  # the last row was complete and within every limit
+        least, most = BLOCK_ROWS
+        self._block = min(max(BLOCK_CELLS // len(monitor.mean), least), most)
+        tables = monitor.kernel_weights, monitor.linear_weights, monitor.single_weights
+        self._weights = np.stack(tables, axis=2).tolist()  # [mode][statistic][part]
 
     def score(self, values: Floats, starts: Bools) -> MonitorScores:
         """The next rows (rows, sensors), NaN where unknown. No lag reaches back over `starts`."""
         source = (self._past, values, starts)
-        if 0 < len(values) <= BLOCK:
+        if len(values) == 1 and self._calm and not starts[0] and (row := self._if_calm(values[0])):
+            found = np.array(row)
+            return MonitorScores(
+                found[:1], found[1:2], found[2:3], found[3:], _NOBODY[:1].copy(), values, source
+            )
+        if 0 < len(values) <= self._block:
             return MonitorScores(*self._score_block(values, starts), source)
         t2, spe, dynamic, index = np.empty((4, len(values)))
         suspect, filled = np.empty(len(values), np.int64), values
-        for first in range(0, len(values), BLOCK):
-            rows = slice(first, first + BLOCK)
+        for first in range(0, len(values), self._block):
+            rows = slice(first, first + self._block)
             part = values[rows]
             t2[rows], spe[rows], dynamic[rows], index[rows], suspect[rows], whole = (
                 self._score_block(part, starts[rows])
@@ -59,8 +71,7 @@ class MonitorScorer:
         """Explain one row of `scores`. The values that were scored must not have changed since."""
         past, values, starts = scores.source
         row = range(len(values))[row]
-        # Whatever lies more than a block back has faded from every statistic.
-        rows = slice(max(0, row + 1 - BLOCK), row + 1)
+        rows = slice(max(0, row + 1 - REMEMBERED_ROWS), row + 1)
         work = self._work(past, values[rows], starts[rows])
         verdict = self._judge(work, np.array([len(work.indices) - 1]))
         statistic: Statistic = "dynamic" if verdict.dynamic[0] else "spe"
@@ -73,11 +84,39 @@ class MonitorScorer:
             statistic = "t2"
         return explain(self.monitor, statistic, verdict.blame[0], values[row], usual, names)
 
+    def _if_calm(self, row: Floats) -> tuple[float, float, float, float] | None:
+        """T², SPE, `dynamic` and the index of a lone row (sensors,), if it is complete and calm.
+
+        Nearly every live row is. Its few numbers are put together far quicker as plain floats.
+        """
+        monitor, limits = self.monitor, self.monitor.limits
+        found, _, along, kernel, linear, drops = measure(monitor, standardise(monitor, row))
+        mode, single = int(found or 0), drops.item(drops.argmax())
+        t2, spe = [
+            max(of_kernel * weights[0], of_linear * weights[1], single * weights[2])
+            for of_kernel, of_linear, weights in zip(
+                kernel.tolist(), linear.tolist(), self._weights[mode], strict=True
+            )
+        ]
+        # A missing value has made both NaN, which fails these tests too.
+        if not (t2 <= limits.t2 and spe <= limits.spe):
+            return None
+        past = self._follower.step(self._past, along, mode)
+        if past is None or (dynamic := past.level + monitor.dynamics.typical) > limits.dynamic:
+            return None
+        self._past = past
+        return t2, spe, dynamic, max(t2 / limits.t2, spe / limits.spe, dynamic / limits.dynamic)
+
     def _score_block(
         self, values: Floats, starts: Bools
     ) -> tuple[Floats, Floats, Floats, Floats, Ints, Floats]:
         work = self._work(self._past, values, starts)
         self._past = work.motion.after
+        self._calm = (
+            work.missing is None
+            and self._follower.is_settled(self._past)
+            and work.indices.item(-1) <= 1
+        )
         suspect = _NOBODY[: len(values)].copy()
         over = (work.indices > 1).nonzero()[0]
         if len(over):
