@@ -21,7 +21,7 @@ from plantwatch_trainer.monitor.screening import Screening, screen
 from plantwatch_trainer.monitor.selection import choose_kernel
 from plantwatch_trainer.monitor.sensors import flat_limits
 from plantwatch_trainer.monitor.settings import MonitorSettings
-from plantwatch_trainer.monitor.validation import held_out_parts, with_limits
+from plantwatch_trainer.monitor.validation import admitting, held_out_parts, with_limits
 
 LEAST_ROWS = 30
 SAMPLE_ROWS, SAMPLE_CELLS = 40_000, 1 << 22  # bounds on the sample that choices are made on
@@ -64,7 +64,8 @@ def fit_monitor(
     monitor = build_monitor(sample, whole, choice, lags, settings.seed, chunks)
     flat, resting = flat_limits(history, screening.used, healthy.values[:], sample.signals)
     monitor = replace(with_limits(monitor, calibration), flat_limits=flat, resting=resting)
-    monitor = narrowed(monitor, sample.standard[thin(sample.trusted, 1000)])
+    own = sample.standard[thin(sample.trusted, 1000)]
+    monitor = narrowed(admitting(monitor, own, settings.false_alarm_rate), own)
     unseen = sample.standard[thin(folds[2].held & sample.trusted, 1000)] * sample.unit + sample.mean
     summary = MonitorSummary(
         kernel=choice.name,

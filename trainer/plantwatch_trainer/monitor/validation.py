@@ -73,3 +73,19 @@ def with_limits(monitor: Monitor, calibration: Calibration) -> Monitor:
         dynamics=dynamics,
         limits=Limits(t2, spe, float(limits[DYNAMIC])),
     )
+
+
+def admitting(monitor: Monitor, standard: Floats, rate: float) -> Monitor:
+    """The monitor with T² eased, if need be, for the rows (rows, sensors) that it was fitted on.
+
+    Components are fitted to those rows, so with few rows their T² is larger than held-out rows'.
+    Without this, the training data itself would be called unhealthy.
+    """
+    seen, limit = assess(monitor, standard), monitor.limits.t2
+    parts = np.column_stack([seen.kernel[:, 0], seen.linear[:, 0]])
+    kernel, linear = np.maximum(np.quantile(parts, 1 - rate / 2, axis=0) / limit, 1).tolist()
+    return replace(
+        monitor,
+        linear_weights=monitor.linear_weights * [kernel / linear, 1],
+        limits=replace(monitor.limits, t2=limit * kernel),
+    )
