@@ -11,7 +11,7 @@ from plantwatch_agent.core.rules import Rules
 from plantwatch_agent.service.watch import Watch
 from plantwatch_trainer.dataset.assembly import Selection, assemble
 from plantwatch_trainer.monitor.settings import MonitorSettings
-from plantwatch_trainer.refit.backtest import weights_only
+from plantwatch_trainer.packing import pack
 from plantwatch_trainer.refit.job import Site, refit_asset
 from plantwatch_trainer.soft.settings import SoftSettings
 from plantwatch_trainer.tables.read import table_from_frame
@@ -48,7 +48,7 @@ class Device:
         return time_of(self.rows)
 
     def install(self, model):
-        self.file.write_bytes(weights_only(model))
+        self.file.write_bytes(pack(model))
 
     def restart(self):
         if self.history:
@@ -69,7 +69,7 @@ class Device:
 
     def refit(self, **settings):
         self.history.flush()
-        news = refit_asset(self.site, Refit(**settings), self.time, weights_only)
+        news = refit_asset(self.site, Refit(**settings), self.time, pack)
         self.refresh()
         return news
 

@@ -9,8 +9,8 @@ import pytest
 from plantwatch_agent.adapters import versions
 from plantwatch_agent.core.rules import Rules
 from plantwatch_agent.errors import UserError
+from plantwatch_trainer.packing import pack
 from plantwatch_trainer.refit import job
-from plantwatch_trainer.refit.backtest import weights_only
 from tests.refit.device import Device, trained
 from tests.refit.plants import ramp
 
@@ -23,7 +23,7 @@ def drifting(healthy):
 
 def promote(device, model):
     with device.versions.editing() as ledger:
-        device.versions.add(ledger, ledger.newest + 1, weights_only(model))
+        device.versions.add(ledger, ledger.newest + 1, pack(model))
     device.refresh()
 
 
@@ -68,7 +68,7 @@ def test_a_bad_new_file_leaves_the_model_running_and_raises_the_data_alarm(tmp_p
 
     device = Device(tmp_path, model, rules)
     good = device.file.read_bytes()
-    device.file.write_bytes(good[:9000] if damage == "cut" else weights_only(another(model)))
+    device.file.write_bytes(good[:9000] if damage == "cut" else pack(another(model)))
     if damage == "gone":
         device.file.unlink()
     for start in (device.refresh, device.restart):
@@ -81,7 +81,7 @@ def test_a_bad_new_file_leaves_the_model_running_and_raises_the_data_alarm(tmp_p
 
 
 def test_a_file_half_copied_raises_no_alarm(device, model):
-    data = weights_only(another(model))
+    data = pack(another(model))
     for part in (data[:5000], data, data):
         device.file.write_bytes(part)
         device.watch.refresh(device.time)
@@ -165,7 +165,7 @@ def test_a_rollback_during_a_refit_wins(device, model, drifting):
 
     def slowly(candidate):
         device.versions.roll_back(None, device.time)
-        return weights_only(candidate)
+        return pack(candidate)
 
     assert job.refit_asset(device.site, job.Refit(), device.time, slowly).event == "declined"
     assert device.versions.read().current == 1

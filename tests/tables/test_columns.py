@@ -40,6 +40,10 @@ def test_a_huge_number_is_a_reading_as_it_is_live(read):
     assert read(timed("a", "1", "3.4e38", "-1e300"))["a"] == [1, 3.4e38, -1e300]
 
 
+def test_a_name_escaped_for_a_spreadsheet_reads_as_itself(read):
+    assert read(timed("'-24V,'plain", "1,2", "3,4")).names == ("-24V", "'plain")
+
+
 def test_switches_are_sensors_and_modes_are_not(read):
     table = read(timed("pump,valve,mode", "ON,true,run", "Off,FALSE,purge", "Bad,true,stop"))
     assert table.names == ("pump", "valve")

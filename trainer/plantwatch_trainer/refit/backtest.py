@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from plantwatch_agent.adapters.history import HistoryStore
 from plantwatch_agent.config.keys import History, Refit
@@ -18,13 +17,12 @@ from plantwatch_agent.core.aligner import Rows
 from plantwatch_agent.core.rules import Rules
 from plantwatch_agent.core.scores import Scores, join
 from plantwatch_agent.model.arrays import Floats
-from plantwatch_agent.model.artifact import seal
 from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.service.watch import WARM_UP_ROWS, Watch
 from plantwatch_trainer.dataset.aligning import model_rows
 from plantwatch_trainer.dataset.cadence import row_times
 from plantwatch_trainer.dataset.targets import Samples, samples_in
-from plantwatch_trainer.export import _replace_arrays
+from plantwatch_trainer.packing import pack
 from plantwatch_trainer.refit.job import Site, refit_asset
 from plantwatch_trainer.tables.table import Table
 
@@ -72,7 +70,7 @@ def backtest(model: Model, table: Table, train_rows: int, schedule: Schedule) ->
         closing(HistoryStore(Path(folder), History().max_mb * 2**20)) as history,
     ):
         site = Site(ASSET, Path(folder) / "model.onnx", Path(folder), history)
-        site.configured.write_bytes(weights_only(model))
+        site.configured.write_bytes(pack(model))
         device = None
         for rows in _cut(model_rows(model, table), BLOCK_ROWS):
             trained = int(np.searchsorted(rows.times, trained_to, side="right"))
@@ -82,17 +80,6 @@ def backtest(model: Model, table: Table, train_rows: int, schedule: Schedule) ->
                 device = device or _Device(site, schedule)
                 rows = rows.part(slice(trained, None))
                 yield from device.run(rows, _measured(rows.times, samples, model.period))
-
-
-def weights_only(model: Model) -> bytes:
-    """A model file that the agent can run, without the graph, which takes seconds to trace."""
-    proto = onnx.ModelProto()
-
-    def store(name: str, array: Floats) -> str:
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-        return name
-
-    return seal(proto, _replace_arrays(model, "model", store))
 
 
 class _Device:
@@ -135,7 +122,7 @@ class _Device:
 
     def _refit(self, time: float) -> None:
         self._site.history.flush()
-        refit_asset(self._site, self._schedule.refit, time, weights_only)
+        refit_asset(self._site, self._schedule.refit, time, pack)
         self._watch.refresh(time)
 
 

@@ -16,14 +16,13 @@ from plantwatch_agent.adapters.ledger import Ledger, News
 from plantwatch_agent.adapters.versions import LOCK_SECONDS, Versions, locked
 from plantwatch_agent.config.keys import Refit
 from plantwatch_agent.errors import UserError
-from plantwatch_agent.model.artifact import parse_model, read_artifact
 from plantwatch_agent.model.manifest import Model
 from plantwatch_trainer.refit.case import Case
 from plantwatch_trainer.refit.gate import Verdict
 from plantwatch_trainer.refit.memory import Memory, Notes, load_memory, save_memory
 from plantwatch_trainer.refit.monitor import MonitorOutcome, refit_monitor
 from plantwatch_trainer.refit.soft import refit_soft
-from plantwatch_trainer.refit.specimen import RefittableModel, read_specimen, refittable
+from plantwatch_trainer.refit.specimen import RefittableModel, load_refittable
 from plantwatch_trainer.soft.gate import Decision
 
 
@@ -73,14 +72,10 @@ def refit_asset(
 def _load(versions: Versions, version: int, configured: Path) -> RefittableModel:
     """A stored version. The configured file stands in for a damaged copy of itself."""
     try:
-        path = versions.files().get(version, configured)
-        model = parse_model(data := read_artifact(path), str(path))
+        model = load_refittable(versions.files().get(version, configured))
     except UserError:
-        model = parse_model(data := read_artifact(path := configured), str(path))
-    specimen = read_specimen(data)
-    if specimen is None:
-        raise UserError(f"{path} carries no training rows to refit with; train it again")
-    return refittable(replace(model, version=version), specimen)
+        model = load_refittable(configured)
+    return replace(model, version=version)
 
 
 def _in_step(memory: Memory, case: Case) -> Memory:

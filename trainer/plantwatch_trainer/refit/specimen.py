@@ -6,13 +6,15 @@ would forget every season and operating mode outside its window.
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import cast
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from plantwatch_agent.adapters.recording import START, Recording
 from plantwatch_agent.model.arrays import Bools, Floats, Floats32, Ints
+from plantwatch_agent.model.artifact import load_model
 from plantwatch_agent.model.manifest import Model
 from plantwatch_trainer.history import History
 from plantwatch_trainer.monitor.fit import MonitorFit
@@ -61,14 +63,8 @@ def refittable(model: Model, specimen: Specimen) -> RefittableModel:
     return RefittableModel(**parts, specimen=specimen)
 
 
-def read_specimen(artifact: bytes) -> Specimen | None:
-    """From a model file's bytes, whose checksum has been verified."""
-    arrays = {
-        tensor.name.removeprefix("model.specimen."): onnx.numpy_helper.to_array(tensor)
-        for tensor in onnx.ModelProto.FromString(artifact).graph.initializer
-        if tensor.name.startswith("model.specimen.")
-    }
-    return Specimen(**arrays) if arrays else None
+def load_refittable(path: Path) -> RefittableModel:
+    return cast(RefittableModel, load_model(path, RefittableModel))
 
 
 def take_specimen(history: History, fit: MonitorFit, targets: Collection[Floats]) -> Specimen:

@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def settings_from(args: argparse.Namespace) -> SoftSettings:
     return SoftSettings(
         method=args.method,
-        seed=args.seed,
+        seed=args.seed or 0,
         lags=args.soft_lags,
         landmarks=args.soft_landmarks,
         components=args.soft_components,

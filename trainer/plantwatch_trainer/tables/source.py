@@ -34,7 +34,9 @@ def clean(name: str) -> str:
     """A name without stray spaces, and with one spelling of each accent."""
     if "\ufffd" in name:
         raise UserError(f"the name {name!r} is garbled; name the file's encoding with --encoding")
-    return unicodedata.normalize("NFC", " ".join(name.splitlines()).strip("\ufeff\0").strip())
+    name = unicodedata.normalize("NFC", " ".join(name.splitlines()).strip("\ufeff\0").strip())
+    # An apostrophe there only keeps a spreadsheet from taking the name for a formula.
+    return name[1:] if name.startswith(("'=", "'+", "'-", "'@")) else name
 
 
 def settle_names(names: Iterable[str], wanted: Collection[str]) -> list[str]:
