@@ -61,6 +61,9 @@ class Stage:
             self.client.publish("plant/reactor", msgspec.json.encode(row))
         return [self._next("scores") for _ in rows]
 
+    def send_lab(self, result: dict[str, Any]) -> None:
+        self.client.publish("plantwatch/reactor/lab", msgspec.json.encode(result))
+
     def take_events(self) -> list[dict[str, Any]]:
         events, self._events = self._events, []
         return events

@@ -12,9 +12,10 @@ from plantwatch_agent.core.times import iso
 from plantwatch_trainer.demo.reactor import TARGET, Reactor
 from plantwatch_trainer.demo.stage import Stage, command, running
 
-HISTORY_ROWS = 3000
-REFITS, ROWS_BETWEEN_REFITS = 3, 600
-DRIFT = 0.02  # bar, over all the refits
+HISTORY_ROWS = 8640  # a day
+LAB_EVERY = 30  # rows
+REFITS, ROWS_BETWEEN_REFITS = 2, 600
+DRIFT = 0.008  # bar, over all the refits
 FOULING = 0.25
 LINE_SECONDS = 0.25  # so that the lines can be followed
 
@@ -23,7 +24,7 @@ class Story:
     def __init__(self, folder: Path) -> None:
         self._folder, self._reactor = folder, Reactor()
         self._plant = self._reactor.rows()
-        begins = time.time() // 60 * 60 - 2 * HISTORY_ROWS * self._reactor.period
+        begins = time.time() // 60 * 60 - (HISTORY_ROWS + 3000) * self._reactor.period
         self._times = count(begins, self._reactor.period)
 
     def tell(self, keep_running: bool) -> None:
@@ -42,10 +43,11 @@ class Story:
         _say("That is all. To watch the live page: plantwatch demo --keep-running")
 
     def _train(self) -> None:
-        _say("Simulating a healthy stirred-tank reactor, and training on its history.")
+        _say("Simulating a healthy stirred-tank reactor, and training on a day of its history.")
         self._rows(100)  # until it has settled
         history, model = self._folder / "history.csv", self._folder / "reactor.onnx"
-        pl.DataFrame(self._rows(HISTORY_ROWS)).write_csv(history)
+        sampled = pl.when(pl.int_range(pl.len()) % LAB_EVERY == 0).then(TARGET)
+        pl.DataFrame(self._rows(HISTORY_ROWS)).with_columns(sampled).write_csv(history)
         summary = command("train", history, "-o", model, "--target", TARGET, "--method", "kpls")
         print(textwrap.indent(summary.replace(f"{model}", model.name), "  "), end="")
 
@@ -71,6 +73,8 @@ class Story:
             rows = self._rows(rows_a_line)
             measured = [row.pop(TARGET) for row in rows]
             scores = stage.play(rows)
+            for row, value in zip(rows[::LAB_EVERY], measured[::LAB_EVERY], strict=True):
+                stage.send_lab({"time": row["time"], TARGET: value})
             for event in stage.take_events():
                 news = f"{event['kind']} {event['event']}".upper()
                 print(
