@@ -1,7 +1,4 @@
-"""Scoring arrays and fitting the monitor, beside scikit-learn's Nystroem and PCA."""
-
-import time
-import tracemalloc
+"""The monitor alone: scoring rows as they come, and a fit beside scikit-learn's."""
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -14,7 +11,7 @@ from benchmarks.measure import median_seconds, print_table
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.monitor import Monitor
 from plantwatch_agent.model.scorer import MonitorScorer
-from tests.monitor.plants import fit, linear, score
+from tests.monitor.plants import fit, linear, sheet
 
 COMPONENTS = 32
 
@@ -30,23 +27,6 @@ def fixed(landmarks: int) -> dict[str, float]:
 def fit_peer(values: Floats, landmarks: int) -> Pipeline:
     nystroem = Nystroem(gamma=0.5 / values.shape[1], n_components=landmarks, random_state=0)
     return make_pipeline(StandardScaler(), nystroem, PCA(COMPONENTS)).fit(values)
-
-
-def score_peer(peer: Pipeline, values: Floats) -> tuple[Floats, Floats]:
-    """T² and SPE, the latter by lengths alone, which is the quickest way."""
-    pca, features = peer[-1], peer[:-1].transform(values)
-    squares = pca.transform(features) ** 2
-    features -= pca.mean_
-    return squares @ (1 / pca.explained_variance_), np.vecdot(features, features) - squares.sum(1)
-
-
-def scoring(sensors: int, rows: int) -> list[object]:
-    values = plant(5000 + rows, sensors)
-    train, test = values[:5000], values[5000:]
-    monitor, peer = fit(train, **fixed(256)).monitor, fit_peer(train, 256)
-    ours, theirs = median_seconds(lambda: score(monitor, test), lambda: score_peer(peer, test))
-    each = [f"{seconds / rows * 1e6:.2f}" for seconds in (ours, theirs)]
-    return [f"{rows:,} × {sensors}", *each, f"{theirs / ours:.1f}"]
 
 
 def streaming(case: str, monitor: Monitor, values: Floats) -> list[object]:
@@ -66,45 +46,26 @@ def fitting() -> list[object]:
     return ["200,000 × 52, 512 landmarks", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"]
 
 
-def on_defaults(rows: int, sensors: int) -> list[object]:
-    values = plant(rows, sensors)
-    tracemalloc.start()
-    start = time.perf_counter()
-    fit(values)
-    seconds, (_, peak) = time.perf_counter() - start, tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return [f"{rows:,} × {sensors:,}", f"{seconds:.2f}", peak >> 20]
-
-
 @threadpool_limits.wrap(limits=1)
 def main() -> None:
-    print_table(
-        "Scoring arrays, 256 landmarks: µs a row",
-        ["Input", "plantwatch", "scikit-learn", "Times faster"],
-        (scoring(*size) for size in ((5, 100_000), (52, 1000), (52, 100_000), (500, 10_000))),
-    )
     values = plant(15_000, 52)
     monitor, healthy = fit(values[:5000]).monitor, values[5000:]
+    curved, on_curve = np.split(sheet(np.random.default_rng(0), 13_000), [3000])
     cases = {
-        "Healthy": healthy,
-        "Every row exceeds": healthy + 3 * (np.arange(52) == 0),
-        "Three sensors dead": np.where(np.arange(52) < 3, np.nan, healthy),
+        "52 sensors, healthy": (monitor, healthy),
+        "52 sensors, every row exceeds": (monitor, healthy + 3 * (np.arange(52) == 0)),
+        "52 sensors, three dead": (monitor, np.where(np.arange(52) < 3, np.nan, healthy)),
+        "6 on a curve, every row exceeds": (fit(curved).monitor, on_curve + 0.4 * np.eye(6)[3]),
     }
     print_table(
-        "The scorer on defaults, 52 sensors: µs a row",
+        "The scorer on defaults: µs a row",
         ["Rows", "One at a time", "250 at a time"],
-        (streaming(case, monitor, rows) for case, rows in cases.items()),
+        (streaming(name, *case) for name, case in cases.items()),
     )
     print_table(
         "Fit at fixed settings, limits included for plantwatch only: seconds",
         ["Input", "plantwatch", "scikit-learn", "Times faster"],
         [fitting()],
-    )
-    sizes = (500, 52), (50_000, 52), (500_000, 52), (10_000, 500), (100, 2000)
-    print_table(
-        "Fit on defaults",
-        ["Input", "Seconds", "Peak MiB beyond the input"],
-        (on_defaults(*size) for size in sizes),
     )
 
 

@@ -23,7 +23,7 @@ class Delay:
     def reset(self) -> None:
         self.active = False
         self._above = self._below = 0
-        self._far_above: list[int] = []  # for each of the `sooner` steps, while `_above` runs
+        self._far_above = [0] * len(self._delays.sooner)  # for each step, while `_above` runs
 
     def changes(self, index: Floats) -> Iterator[int]:
         """The rows at which `active` flips. An unknown index counts toward neither side."""
@@ -49,13 +49,13 @@ class Delay:
         return over.find(not self.active, row)
 
     def _raises(self, value: float) -> bool:
-        steps = self._delays.sooner
-        runs = self._far_above if self._above else [0] * len(steps)
-        self._far_above = [(n + 1) * (value > s.index) for n, s in zip(runs, steps, strict=True)]
+        raises = self._above + 1 >= self._delays.on_rows
+        for number, step in enumerate(self._delays.sooner):
+            run = self._far_above[number] if self._above else 0
+            self._far_above[number] = run = run + 1 if value > step.index else 0
+            raises |= run >= step.rows
         self._above += 1
-        return self._above >= self._delays.on_rows or any(
-            run >= step.rows for run, step in zip(self._far_above, steps, strict=True)
-        )
+        return raises
 
     def _clears(self, value: float) -> bool:
         return self._below >= self._delays.off_rows and value <= 1 - self._delays.deadband

@@ -1,5 +1,6 @@
 """Blame by reconstruction: how much of a statistic would go if one sensor were put right."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.model.dynamics import MEMORY, SMOOTHING, Motion, prediction_errors
 from plantwatch_agent.model.estimate import places
-from plantwatch_agent.model.monitor import Assessment, Monitor, assess
+from plantwatch_agent.model.monitor import Assessment, KernelPca, Monitor, Reals, assess
 
 SHORTLIST = 3  # sensors tried against the kernel for each row
 CELLS = 1 << 16  # distances held at once
@@ -33,11 +34,20 @@ class Verdict(NamedTuple):
 
 
 class Judge:
+    """What it works out in advance waits for the first exceedance that needs it."""
+
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        # (sensors, inputs) from a move of the kernel's inputs to each sensor's nearest move
-        metric = monitor.kpca.metric[:, : None if monitor.curved else 0]
-        self._reach = metric / (np.vecdot(metric, metric)[:, None] + TINY)
+
+    @cached_property
+    def _effects(self) -> Reals:
+        """(rank, sensors) the direction in which each sensor moves the whitened error."""
+        effects = self._monitor.ellipsoid.axes @ self._monitor.dynamics.filters[0]
+        return (effects / np.sqrt(np.vecdot(effects, effects) + TINY)[:, None]).T
+
+    @cached_property
+    def _curve(self) -> "_Curve":
+        return _Curve(self._monitor.kpca)
 
     def __call__(self, work: Working, rows: Ints) -> Verdict:
         seen, static = work.seen, work.static[rows]
@@ -58,17 +68,16 @@ class Judge:
     def _recent(self, motion: Motion, rows: Ints) -> Floats:
         """Blame for errors or for levels, summed over the rows that `dynamic` remembers."""
         monitor = self._monitor
-        axes, filters, lags = monitor.ellipsoid.axes, monitor.dynamics.filters, monitor.lags
+        ellipsoid, lags = monitor.ellipsoid, monitor.lags
         # Row r of the block is row MEMORY + lags + r of `along`.
         recent = rows[:, None] + (MEMORY + lags) - _BACK
         needed = np.zeros(len(motion.along), bool)
         needed[recent] = True
         numbers = needed.nonzero()[0]
         along = [motion.along[numbers - lag] for lag in range(lags + 1)]
-        effects = axes @ filters[0]
-        sudden = (prediction_errors(filters, along) @ effects.T) ** 2
-        sudden /= np.vecdot(effects, effects) + TINY
-        blame = np.maximum(sudden, monitor.ellipsoid.drops(along[0] @ axes.T, along[0]))
+        sudden = (prediction_errors(monitor.dynamics.filters, along) @ self._effects) ** 2
+        pull = ellipsoid.pull(along[0] @ ellipsoid.axes.T, along[0])
+        blame = np.maximum(sudden, ellipsoid.drops(pull))
         blame *= np.minimum(1, monitor.dynamics.ceiling / (blame.max(axis=1, keepdims=True) + TINY))
         weights = _FADING[None]
         if motion.ages is not None:
@@ -80,43 +89,53 @@ class Judge:
         """By how many times T² and SPE fall when a sensor is moved onto the curve."""
         monitor = self._monitor
         linear, standard = seen.drops[rows], seen.standard[rows]
-        tried, moves = self._shortlist(standard, linear)
-        row, sensor = np.arange(tried.size) // tried.shape[1], tried.ravel()
-        # A sensor that the kernel does not see gets the linear correction.
-        pull = monitor.ellipsoid.pull(seen.deviations[rows], seen.along[rows])
-        straight = -(pull * monitor.ellipsoid.play)[row, sensor]
-        corrected, cells = standard[row], (np.arange(len(row)), sensor)
-        corrected[cells] += np.where(self._reach[sensor].any(axis=1), moves.ravel(), straight)
+        tried, moves = self._curve.shortlist(standard, linear.argmax(axis=1))
+        cells, sensor = np.arange(tried.size), tried.ravel()
+        row, moves = cells // tried.shape[1], moves.ravel()
+        if not self._curve.sees_all:  # a sensor that the kernel does not see moves linearly
+            pull = monitor.ellipsoid.pull(seen.deviations[rows], seen.along[rows])
+            straight = -(pull * monitor.ellipsoid.play)[row, sensor]
+            moves = np.where(self._curve.sees[sensor], moves, straight)
+        corrected = standard[row]
+        corrected[cells, sensor] += moves
         after = monitor.static_index(assess(monitor, corrected).statistics)
         # Where no one sensor helps, the linear ranking decides.
         falls: Floats = 1e-3 * linear / (linear.max(axis=1, keepdims=True) + TINY)
         falls[row, sensor] += np.maximum(before[row] / np.maximum(after, 0.1) - 1, 0)
         return falls
 
-    def _shortlist(self, standard: Floats, linear: Floats) -> tuple[Ints, Floats]:
+
+class _Curve:
+    """The landmarks, and how near to them a row can come by moving one sensor."""
+
+    def __init__(self, kpca: KernelPca) -> None:
+        self._kpca, self._landmarks = kpca, places(kpca)
+        self._lengths = np.vecdot(self._landmarks, self._landmarks)
+        self.sees: Bools = np.any(kpca.metric, axis=1)  # (sensors,)
+        self.sees_all = bool(self.sees.all())
+        self._sensors = np.flatnonzero(self.sees)
+        # How far, and in which direction, each of those moves the kernel's inputs.
+        self._gains = np.linalg.norm(kpca.metric[self._sensors], axis=1) + TINY
+        self._directions = kpca.metric[self._sensors] / self._gains[:, None]
+        self._theirs = self._directions @ self._landmarks.T
+
+    def shortlist(self, standard: Floats, suspects: Ints) -> tuple[Ints, Floats]:
         """Sensors worth trying, and the move of each that comes nearest a landmark: (rows, few).
 
-        They are those that come nearest, and the first linear suspect.
+        They are those that come nearest, and each row's linear suspect.
         """
-        kpca = self._monitor.kpca
-        landmarks, inputs = places(kpca), kpca.inputs(standard)
-        distances = np.vecdot(landmarks, landmarks) - 2 * inputs @ landmarks.T
-        sensors = np.flatnonzero(self._reach.any(axis=1))
-        directions = kpca.metric[sensors] * np.linalg.norm(
-            self._reach[sensors], axis=1, keepdims=True
-        )
-        theirs, ours = directions @ landmarks.T, inputs @ directions.T
+        inputs, sensors = self._kpca.inputs(standard), self._sensors
+        distances = self._lengths - 2 * inputs @ self._landmarks.T
+        ours, each = inputs @ self._directions.T, np.arange(len(sensors))
         gaps, moves = np.full(standard.shape, np.inf), np.zeros(standard.shape)
-        step = max(1, CELLS // theirs.size)
+        step = max(1, CELLS // self._theirs.size)
         for first in range(0, len(standard), step):
             some = slice(first, first + step)
-            left = distances[some, None] - (theirs - ours[some, :, None]) ** 2
+            left = distances[some, None] - (self._theirs - ours[some, :, None]) ** 2
             nearest = left.argmin(axis=2)
-            gaps[some, sensors] = np.take_along_axis(left, nearest[:, :, None], axis=2)[:, :, 0]
-            moves[some, sensors] = np.vecdot(
-                landmarks[nearest] - inputs[some, None], self._reach[sensors]
-            )
+            gaps[some, sensors] = left[np.arange(len(left))[:, None], each, nearest]
+            moves[some, sensors] = (self._theirs[each, nearest] - ours[some]) / self._gains
         row = np.arange(len(standard))
-        gaps[row, linear.argmax(axis=1)] = -np.inf
-        tried = np.argsort(gaps, axis=1)[:, :SHORTLIST]
+        gaps[row, suspects] = -np.inf
+        tried = gaps.argsort(axis=1)[:, :SHORTLIST]
         return tried, moves[row[:, None], tried]

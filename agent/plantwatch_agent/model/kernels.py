@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from plantwatch_agent.model.arrays import Array
 
 KernelName: TypeAlias = Literal["rbf", "polynomial", "linear"]
@@ -41,7 +43,9 @@ class Kernel:
         xp = x.__array_namespace__()
         lengths = xp.vecdot(x, x)[..., None]
         ones = lengths**0  # far quicker than `ones_like` for a lone row
-        return xp.exp(xp.concat([x, lengths, ones], axis=-1) @ prepared)
+        powers = xp.concat([x, lengths, ones], axis=-1) @ prepared
+        # Fresh memory for a second array of this size would cost more than the arithmetic.
+        return np.exp(powers, out=powers) if xp is np else xp.exp(powers)
 
     def diagonal(self, x: Array) -> Array:
         """k(x, x) for each row: (..., columns) -> (...)"""

@@ -48,21 +48,21 @@ class Ellipsoid:
         pull += self.rest * deviations
         return pull
 
-    def drops(self, deviations: Array, along: Array) -> Array:
+    def drops(self, pull: Array) -> Array:
         """(Σ⁻¹x)ᵢ² / (Σ⁻¹)ᵢᵢ: how far the Mahalanobis distance falls if sensor i is corrected."""
-        drops = self.pull(deviations, along)
-        drops *= drops
+        drops = pull * pull
         drops *= self.play
         return drops
 
-    def statistics(self, deviations: Array, along: Array) -> Array:
+    def statistics(self, along: Array, pull: Array) -> Array:
         """The Mahalanobis distance along the leading axes, and off them: (rows, 2)"""
         distances = (along * along) @ self.split.mT
         if not self.rest:
             return distances
-        xp = along.__array_namespace__()
-        outside = xp.vecdot(deviations, deviations) - xp.vecdot(along, along)
-        return distances + outside[..., None] * xp.asarray([0.0, self.rest], dtype=along.dtype)
+        # From the pull, since the same difference of the rows' own lengths is lost in float32.
+        xp, inside = along.__array_namespace__(), along * self.precisions
+        outside = (xp.vecdot(pull, pull) - xp.vecdot(inside, inside))[..., None]
+        return distances + outside * xp.asarray([0.0, 1 / self.rest], dtype=along.dtype)
 
 
 @dataclass(frozen=True)
@@ -184,8 +184,8 @@ def measure(
     # With one mode these are the same rows, and may already be in the kernel's precision.
     same = mode is None and along.dtype == kpca.metric.dtype
     kernel = kpca.statistics(deviations if same else standard)
-    linear = ellipsoid.statistics(deviations, along)
-    return mode, deviations, along, kernel, linear, ellipsoid.drops(deviations, along)
+    pull = ellipsoid.pull(deviations, along)
+    return mode, deviations, along, kernel, ellipsoid.statistics(along, pull), ellipsoid.drops(pull)
 
 
 def assess(monitor: Monitor, standard: Array) -> Assessment:

@@ -13,7 +13,7 @@ from plantwatch_agent.model.estimate import Holes
 from plantwatch_agent.model.monitor import Monitor, assess, measure, standardise
 
 # Rows are worked on in blocks that stay in the processor's cache.
-BLOCK_CELLS, BLOCK_ROWS = 1 << 16, (128, 2048)
+BLOCK_CELLS, BLOCK_ROWS = 1 << 17, (128, 1024)
 REMEMBERED_ROWS = 150  # whatever lies further back has faded from every statistic
 _NOBODY = np.full(BLOCK_ROWS[1], -1)
 

@@ -118,4 +118,7 @@ def _complete_chunks(history: History, screening: Screening, sample: Sample) -> 
         yield sample.standard[sample.trusted]
         return
     for chunk in history.chunks():
-        yield (history.values[chunk][wanted[chunk]] - sample.mean) / sample.unit
+        rows = history.values[chunk][wanted[chunk]]
+        rows -= sample.mean
+        rows /= sample.unit
+        yield rows

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.kernels import Kernel
@@ -11,7 +12,7 @@ from plantwatch_agent.model.monitor import KernelPca
 from plantwatch_trainer.nystrom import inverse_root
 
 BLOCK = 4096  # rows whose kernel values are held at once
-WELL_CONDITIONED = 1e-3  # least eigenvalue of the landmarks' kernel matrix, to add up in float32
+WELL_CONDITIONED = 1e-3  # least eigenvalue of the landmarks' kernel matrix, over its diagonal
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,15 @@ class Spectrum:
         )
 
 
+def _root(gram: Floats) -> tuple[Floats, bool]:
+    """R with Rᵀ·gram·R = I, and whether `gram` is well conditioned: Cholesky's then serves."""
+    least = WELL_CONDITIONED * gram.diagonal().max()
+    _, failed = lapack.dpotrf(gram - least * np.eye(len(gram)))
+    if failed:
+        return inverse_root(gram), False
+    return lapack.dtrtri(lapack.dpotrf(gram)[0])[0], True
+
+
 def decompose(
     kernel: Kernel, metric: Floats, landmarks: Floats, chunks: Iterable[Floats]
 ) -> Spectrum:
@@ -65,9 +75,8 @@ def decompose(
     gram = kernel.against(landmarks, prepared)
     # Sums about a rough mean lose nothing to cancellation.
     rough = gram.mean(axis=0)
-    root = inverse_root(gram)
-    tame = kernel.name == "rbf" and np.abs(prepared).max() < 10
-    tame = tame and (root**2).sum(axis=0).max() < 1 / WELL_CONDITIONED
+    root, conditioned = _root(gram)
+    tame = conditioned and kernel.name == "rbf" and np.abs(prepared).max() < 10  # fit for float32
     count, diagonal, sums, products = 0, 0.0, np.zeros(len(gram)), np.zeros_like(gram)
     for chunk in chunks:
         precision = np.float32 if tame and len(chunk) > BLOCK else np.float64

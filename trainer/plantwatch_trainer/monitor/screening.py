@@ -34,11 +34,15 @@ class _Yardstick:
     step: Floats  # the resolution
 
     def offsets(self, values: Floats) -> Floats:
-        return (np.clip(values, -BOUND, BOUND) - self.middle) / self.span
+        offsets = np.clip(values, -BOUND, BOUND)
+        offsets -= self.middle
+        offsets /= self.span
+        return offsets
 
     def quiet(self, offsets: Floats) -> Bools:
         """For each row but the first: whether most sensors stand still."""
-        still = np.abs(np.diff(offsets, axis=0)) <= self.quiet_step
+        steps = np.diff(offsets, axis=0)
+        still = np.abs(steps, out=steps) <= self.quiet_step
         moving = np.count_nonzero(~np.isnan(self.quiet_step))
         quiet: Bools = still.sum(axis=1) >= max(QUIET_SENSORS * moving, 1)
         return quiet
@@ -56,7 +60,9 @@ class _Relations:
 
         A sensor that merely lags behind the others, as when a pump starts, does not turn.
         """
-        residuals = np.abs(offsets @ self.weights - self.middle)
+        residuals = offsets @ self.weights
+        residuals -= self.middle
+        np.abs(residuals, out=residuals)
         rows, worst = np.arange(len(offsets)), residuals.argmax(axis=1)
         before, at, after = (
             offsets[np.clip(rows + step, 0, rows[-1]), worst] for step in (-1, 0, 1)

@@ -136,9 +136,7 @@ def _make_trial(
     rows = np.vstack([healthy, *groups]) - part.origin
     _, deviations = locate(place_modes(part.centres - part.origin, part.ellipsoid), rows)
     pull = part.ellipsoid.pull(deviations, deviations @ part.ellipsoid.axes)
-    linear = np.column_stack(
-        [np.vecdot(deviations, pull), (pull**2 * part.ellipsoid.play).max(axis=1)]
-    )
+    linear = np.column_stack([np.vecdot(deviations, pull), part.ellipsoid.drops(pull).max(axis=1)])
     shares = np.concatenate(weights)
     return _Trial(part, rows, len(healthy), shares / shares.sum(), linear)
 

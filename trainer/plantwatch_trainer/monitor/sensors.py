@@ -37,7 +37,7 @@ class Signals:
 def read_signals(values: Floats) -> Signals:
     """`values` is (rows, sensors), NaN where unknown."""
     resolution, switch = np.zeros(values.shape[1]), np.zeros(values.shape[1], bool)
-    for column, series in enumerate(values.T):
+    for column, series in enumerate(np.ascontiguousarray(values.T)):
         levels, counts = np.unique(series[~np.isnan(series)], return_counts=True)
         steps = np.diff(levels)
         steps = steps[steps > 1e-13 * np.abs(levels[1:])]  # smaller is floating-point dust
@@ -70,8 +70,9 @@ def flat_limits(
     counter, longest = RepeatCounter(len(low)), np.zeros(len(low), np.int64)
     for chunk in history.chunks():
         values = history.values[chunk]
-        repeats = counter.update(values) * (used[chunk, None] & (values != resting))
-        longest = np.maximum(longest, repeats.max(axis=0))
+        rows, columns, counts = counter.find(values)
+        counted = used[chunk][rows] & (values[rows, columns] != resting[columns])
+        np.maximum.at(longest, columns, counts * counted)
     # A sensor that seldom changes, such as a set point, may hold a value for any time.
     seldom = FLAT_MARGIN * longest > used.sum() / 2
     limits = np.maximum(FLAT_MARGIN * (longest + 1), LEAST_FLAT)

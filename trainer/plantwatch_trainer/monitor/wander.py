@@ -64,7 +64,8 @@ def _block_means(rows: Floats, count: int) -> Floats:
 
 def _memory(rows: Floats) -> Floats:
     """Each centred column's correlation with itself one row later."""
-    memory: Floats = (rows[1:] * rows[:-1]).sum(axis=0) / ((rows * rows).sum(axis=0) + 1e-12)
+    memory: Floats = np.einsum("ij,ij->j", rows[1:], rows[:-1])
+    memory /= np.einsum("ij,ij->j", rows, rows) + 1e-12
     return memory
 
 
