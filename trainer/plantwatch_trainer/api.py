@@ -1,6 +1,6 @@
 """Fit, save, load and score from Python. docs/python.md shows it in use.
 
-Data is a pandas or polars frame, or an array (rows, columns), in time order. NaN is a missing value.
+Data is a pandas or polars frame, or an array (rows, columns), in time order. NaN means missing.
 """
 
 from collections.abc import Mapping, Sequence
@@ -56,7 +56,7 @@ class PlantModel:
         save_model(self.model, Path(path))
 
     def score(self, data: Any, *, times: Any = None) -> pl.DataFrame:
-        """The columns that `plantwatch score` writes. An array has the model's sensors, in order."""
+        """The columns that `plantwatch score` writes. An array has the model's sensors in order."""
         table, pipeline = self._table(data, times), Pipeline(self.model)
         return pl.concat(
             score_frame(rows.times, pipeline.process(rows), table.times is not None)

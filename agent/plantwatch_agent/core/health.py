@@ -34,13 +34,24 @@ class SensorHealth:
         self._stuck = self._named["frozen"].copy()  # frozen before we started, and not moved since
         self._stuck_at = np.full(len(self._names), np.nan)
         self._troubled = any(panel.cause("data", key) for key in _SENTENCES)
+        self._idle: tuple[bytes, bytes] | None = None  # flags of a row that would change nothing
 
     def update(self, values: Floats, missing: Bools | None) -> list[tuple[int, str, Cause | None]]:
         """The rows at which a cause changes, each with its key and the new cause."""
         frozen = self._frozen.update(values)
         if missing is None and frozen is None and not self._troubled:
             return []
-        return list(self._changes(values, missing, frozen))
+        if len(values) > 1:
+            self._idle = None
+            return list(self._changes(values, missing, frozen))
+        # A sensor can stay dead or frozen for months, and that should cost little.
+        flags = _packed(missing), _packed(frozen)
+        if flags == self._idle:
+            return []
+        changes = list(self._changes(values, missing, frozen))
+        settled = flags[0] == _packed(self._named["missing"]) and not self._stuck.any()
+        self._idle = flags if settled else None
+        return changes
 
     def _changes(
         self, values: Floats, missing: Bools | None, frozen: Bools | None
@@ -91,6 +102,10 @@ class SensorHealth:
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more
+
+
+def _packed(flags: Bools | None) -> bytes:
+    return b"" if flags is None else flags.tobytes().rstrip(b"\0")
 
 
 def _streaks(flags: Bools, before: Ints) -> Ints:

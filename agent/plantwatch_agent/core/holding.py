@@ -32,19 +32,27 @@ class Holder:
             self._last = cells[-1].copy()
             self._complete = (self._complete + ticks[-3:].tolist())[-3:]
             return cells
-        partial: Bools = np.logical_not(finite.all(axis=0))
-        self._note_reports(self._complete, slice(None))
-        self._note_reports(ticks[-3:].tolist(), ~partial)
+        self._note_reports(self._complete, True)
         self._complete = []
+        if len(cells) == 1:
+            return self._fill_one(ticks.item(), cells[0])[None]
+        partial: Bools = np.logical_not(finite.all(axis=0))
+        self._note_reports(ticks[-3:].tolist(), ~partial)
         values = cells.copy()
         values[:, partial] = self._held(ticks[:, None], cells[:, partial], partial)
         self._last[~partial] = cells[-1, ~partial]
         return values
 
-    def _note_reports(self, ticks: list[float], columns: Bools | slice) -> None:
+    def _note_reports(self, ticks: list[float], columns: Bools | bool) -> None:
         for tick in ticks:
-            self._reports[:2, columns] = self._reports[1:, columns]
-            self._reports[2, columns] = tick
+            np.copyto(self._reports[:2], self._reports[1:], where=columns)
+            np.copyto(self._reports[2], tick, where=columns)
+
+    def _fill_one(self, tick: float, row: Floats) -> Floats:
+        spoke = ~np.isnan(row)
+        self._note_reports([tick], spoke)
+        np.copyto(self._last, row, where=spoke)
+        return self._standing(tick, self._last, self._reports[::-1], slice(None))
 
     def _held(self, ticks: Floats, cells: Floats, columns: Bools) -> Floats:
         spoke = ~np.isnan(cells)
@@ -54,13 +62,22 @@ class Holder:
             running = np.maximum.accumulate(np.vstack([before, np.where(spoke, newer, _NEVER)]))
             reports.append(running[1:])
             newer = running[:-1]
-        latest, second, third = reports
-        self._reports[:, columns] = third[-1], second[-1], latest[-1]
+        self._reports[::-1, columns] = [each[-1] for each in reports]
 
         source = np.maximum.accumulate(spoke * np.arange(1, len(cells) + 1)[:, None])
         values = np.take_along_axis(np.vstack([self._last[columns], cells]), source, axis=0)
         self._last[columns] = values[-1]
+        return self._standing(ticks, values, reports, columns)
 
+    def _standing(
+        self,
+        ticks: Floats | float,
+        values: Floats,
+        reports: Floats | list[Floats],
+        columns: Bools | slice,
+    ) -> Floats:
+        """Each sensor's latest `values`, where its latest three `reports` let them stand."""
+        latest, second, third = reports
         interval = np.minimum(latest - second, second - third)
         stretched = PATIENCE * interval * ((interval > SLOW) & ~self._fixed[columns])
         stands = ticks - latest <= np.maximum(self._hold[columns], stretched)
