@@ -31,14 +31,14 @@ def test_the_wheel_has_every_file_of_both_packages(unpacked):
 def test_without_extras_it_brings_only_what_the_agent_needs(unpacked):
     metadata = next(unpacked.glob("*.dist-info/METADATA")).read_text(encoding="utf-8")
     always = set(re.findall(r"^Requires-Dist: ([\w-]+)[^;\n]*$", metadata, re.MULTILINE))
-    assert {"numpy", "onnx", "paho-mqtt", "pydantic-settings"} <= always
-    assert always.isdisjoint({"scipy", "polars", "amqtt", "onnxruntime", "scikit-learn"})
+    assert {"numpy", "paho-mqtt", "pydantic-settings"} <= always
+    assert always.isdisjoint({"scipy", "onnx", "polars", "amqtt", "onnxruntime", "scikit-learn"})
 
 
 def test_the_agent_loads_from_the_wheel_without_the_trainers_libraries(unpacked, reactor_model):
     program = f"""
 import sys
-sys.modules.update(dict.fromkeys(["scipy", "polars", "ndonnx", "onnxruntime", "amqtt"]))
+sys.modules.update(dict.fromkeys(["scipy", "polars", "onnx", "onnxruntime", "amqtt"]))
 from plantwatch_agent import cli
 from plantwatch_agent.commands import check, init, rollback, run
 assert cli.__file__.startswith({str(unpacked)!r})

@@ -22,7 +22,8 @@ def pack(model: Model, traced: onnx.ModelProto | None = None) -> bytes:
         proto.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
         return name
 
-    return seal(proto, replace_arrays(model, store))
+    manifest = replace_arrays(model, store)
+    return seal(proto.SerializeToString(), manifest)
 
 
 def replace_arrays(value: Any, stand_in: StandIn, path: str = "model") -> Any:

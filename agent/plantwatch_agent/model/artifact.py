@@ -6,31 +6,50 @@ ends the file, is the SHA-256 of every byte before it.
 """
 
 import hashlib
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
-import onnx
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.protobuf import message_class
 
 FORMAT = 1
 MAX_BYTES = 256 << 20
 
 _FORMAT_KEY, _MANIFEST_KEY, _CHECKSUM_KEY = (
-    f"plantwatch.{key}" for key in ("format", "manifest", "sha256")
+    b"plantwatch.format",
+    b"plantwatch.manifest",
+    b"plantwatch.sha256",
 )
 
+# The parts of onnx.proto that hold metadata and weights. The `onnx` package would cost the agent a
+# sixth of its memory.
+_Onnx = message_class(
+    {
+        "Model": {"graph": (7, "Graph"), "metadata_props": (14, "*Entry")},
+        "Entry": {"key": (1, "bytes"), "value": (2, "bytes")},
+        "Graph": {"initializer": (5, "*Tensor")},
+        "Tensor": {
+            "dims": (1, "*int64"),
+            "data_type": (2, "int32"),
+            "name": (8, "string"),
+            "raw_data": (9, "bytes"),
+        },
+    }
+)
+_DTYPES = {1: "<f4", 5: "<i2", 6: "<i4", 7: "<i8", 9: "?", 11: "<f8"}
 
-def seal(graph: onnx.ModelProto, manifest: object) -> bytes:
-    """The file's bytes, from a graph whose initializers the manifest names."""
-    described = _metadata(
-        {_FORMAT_KEY: str(FORMAT), _MANIFEST_KEY: msgspec.json.encode(manifest).decode()}
-    )
-    body = graph.SerializeToString() + described  # protobuf merges messages laid end to end
-    return bytes(body + _checksum(body))
+
+def seal(onnx_model: bytes, manifest: object) -> bytes:
+    """The file's bytes, from an ONNX model whose initializers the manifest names."""
+    # Protobuf merges messages that are laid end to end.
+    body = onnx_model + _entry(_FORMAT_KEY, b"%d" % FORMAT)
+    body += _entry(_MANIFEST_KEY, msgspec.json.encode(manifest))
+    return body + _checksum(body)
 
 
 def load_model(path: Path, shape: type[Model] = Model) -> Model:
@@ -52,15 +71,15 @@ def parse_model(data: bytes, name: str, shape: type[Model] = Model) -> Model:
     A subclass as `shape` also reads the parts that only the trainer needs.
     """
     try:
-        proto = onnx.ModelProto.FromString(data)
+        proto = _Onnx.FromString(data)
     except DecodeError:
         raise UserError(f"{name} is cut off, damaged, or not an ONNX file") from None
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
     if _FORMAT_KEY not in metadata:
         raise UserError(f"{name} is cut off, or is not a model made by `plantwatch train`")
-    if metadata[_FORMAT_KEY] != str(FORMAT):
+    if (found := metadata[_FORMAT_KEY][:20].decode(errors="replace")) != str(FORMAT):
         raise UserError(
-            f"{name} has format {metadata[_FORMAT_KEY][:20]!r}, and this plantwatch reads format "
+            f"{name} has format {found!r}, and this plantwatch reads format "
             f"{FORMAT}: upgrade plantwatch to read a newer format"
         )
     if not data.endswith(_checksum(data[: -len(_checksum(b""))])):
@@ -70,18 +89,20 @@ def parse_model(data: bytes, name: str, shape: type[Model] = Model) -> Model:
         return msgspec.json.decode(
             metadata[_MANIFEST_KEY],
             type=shape,
-            # A copy is aligned for BLAS, which the file's bytes need not be.
-            dec_hook=lambda _, key: onnx.numpy_helper.to_array(tensors[key]).copy(),
+            dec_hook=lambda _, key: _array(tensors[key]),
         )
-    except (msgspec.MsgspecError, KeyError) as error:
+    except (msgspec.MsgspecError, KeyError, ValueError) as error:
         raise UserError(f"{name} has an invalid manifest: {error}") from None
 
 
-def _metadata(entries: Mapping[str, str]) -> bytes:
-    proto = onnx.ModelProto()
-    onnx.helper.set_model_props(proto, dict(entries))
-    return bytes(proto.SerializeToString())
+def _array(tensor: Any) -> Any:
+    """A copy is aligned for BLAS, which the file's bytes need not be."""
+    return np.frombuffer(tensor.raw_data, _DTYPES[tensor.data_type]).reshape(tensor.dims).copy()
+
+
+def _entry(key: bytes, value: bytes) -> bytes:
+    return bytes(_Onnx(metadata_props=[{"key": key, "value": value}]).SerializeToString())
 
 
 def _checksum(body: bytes) -> bytes:
-    return _metadata({_CHECKSUM_KEY: hashlib.sha256(body).hexdigest()})
+    return _entry(_CHECKSUM_KEY, hashlib.sha256(body).hexdigest().encode())

@@ -52,7 +52,7 @@ class Decoder:
         self._reader: Reader
         fields = None if self._listing else self._sensors.keys()
         if source.payload_format == "sparkplug":
-            # Only those who use protobuf pay for loading it.
+            # Only those who use Sparkplug pay for loading it.
             from plantwatch_agent.payloads.sparkplug import SparkplugReader
 
             self._reader = SparkplugReader(source, fields, self.problems)

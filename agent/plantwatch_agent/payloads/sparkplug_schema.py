@@ -4,7 +4,6 @@ import zlib
 from contextlib import suppress
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from plantwatch_agent.payloads.parsing import (
@@ -14,20 +13,11 @@ from plantwatch_agent.payloads.parsing import (
     check_size,
     excerpt,
 )
+from plantwatch_agent.protobuf import message_class
 
 MAX_ITEMS = 30_000  # metrics and properties in one message
 
-_Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {
-    "bool": _Field.TYPE_BOOL,
-    "bytes": _Field.TYPE_BYTES,
-    "double": _Field.TYPE_DOUBLE,
-    "float": _Field.TYPE_FLOAT,
-    "uint32": _Field.TYPE_UINT32,
-    "uint64": _Field.TYPE_UINT64,
-}
-# Each field's number and type; * marks a repeated one. Text is read as bytes, so that a name that
-# is not UTF-8 costs only its own metric. Fields named *_value are alternatives.
+# Text is read as bytes, so that a name that is not UTF-8 costs only its own metric.
 _MESSAGES = {
     "Payload": {
         "timestamp": (1, "uint64"),
@@ -66,28 +56,7 @@ _ITEM_TAGS, _NAME_TAGS = b"\x12\x92", b"\x0a\x8a"
 _COMPRESSED = b"SPBV1.0_COMPRESSED"
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
-
-def _build() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="sparkplug.proto", syntax="proto2")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for name, (number, kind) in fields.items():
-            label = _Field.LABEL_REPEATED if kind[0] == "*" else _Field.LABEL_OPTIONAL
-            field = message.field.add(name=name, number=number, label=label)
-            if (kind := kind.lstrip("*")) in _SCALARS:
-                field.type = _SCALARS[kind]
-            else:
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
-            if name.endswith("_value"):
-                field.oneof_index = 0
-                if not message.oneof_decl:
-                    message.oneof_decl.add(name="value")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
-
-
-Payload = _build()
+Payload = message_class(_MESSAGES)
 
 
 def parse_payload(payload: bytes) -> Any:
