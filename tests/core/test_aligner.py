@@ -107,10 +107,10 @@ def test_without_a_period_the_next_round_closes_an_incomplete_row():
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(90))
 def test_a_file_in_any_blocks_aligns_as_its_readings_do_one_by_one(seed):
     random = np.random.default_rng(seed)
-    steps = [[1], [1, 1, 1, 7], [0.7, 1, 1.3], [0.1, 0.4, 1, 2, 30]][seed % 4]
+    steps = [[1], [1, 1, 1, 7], [0.7, 1, 1.3], [0.1, 0.4, 1, 2, 30], [0.3, 0.6, 1.4]][seed % 5]
     times = random.choice(steps, 200).cumsum().astype(float)
     values = random.standard_normal((200, 5))
     values[random.random(values.shape) < [0, 0.02, 0.6][seed % 3]] = NAN
@@ -130,3 +130,26 @@ def test_a_file_in_any_blocks_aligns_as_its_readings_do_one_by_one(seed):
 
     np.testing.assert_equal(joined(found), joined(expected))
     assert (np.diff(joined(found)[0]) > 0).all()
+
+
+@pytest.mark.parametrize("spread", [0.2, 0.5, 0.7])
+def test_uneven_intervals_lose_no_row_live_or_in_a_file(spread):
+    times = np.random.default_rng(0).uniform(1 - spread, 1 + spread, 1000).cumsum()
+    assert feed(Aligner(1, [0, 0, 0]), *map(whole, times.tolist())).times.tolist() == times.tolist()
+    offline = Aligner(1, [0, 0, 0])
+    offline.former.add_block(times, np.ones((1000, 3)))
+    assert offline.take().times.tolist() == times.tolist()
+
+
+def test_a_message_sent_twice_in_a_moment_makes_one_row():
+    rows = feed(Aligner(1, [0, 0, 0]), *(whole(t + echo) for t in range(50) for echo in (0, 0.01)))
+    assert rows.times.tolist() == list(range(50))
+
+
+@pytest.mark.parametrize("rate", [2, 10, 50])
+def test_a_chatty_sensor_splits_no_round_of_the_others(rate):
+    late = np.random.default_rng(0).uniform(-0.15, 0.15, 300)
+    samples = [(k + late[k] + c / 500, {c: float(k)}) for k in range(300) for c in range(1, 6)]
+    samples += [(k / rate + 0.003, {0: 0.0}) for k in range(300 * rate)]
+    rows = feed(Aligner(1, [0] * 6), *sorted(samples, key=lambda sample: sample[0]))
+    assert rows.values.tolist() == [[0, *[k] * 5] for k in range(300)]

@@ -84,3 +84,36 @@ def test_samples_held_back_are_bounded_and_counted():
     for _ in range(3 * MAX_HELD):
         asset.send(0, T0 + YEAR, 1, 0)
     assert asset.clock.dropped["samples dated ahead"] >= 2 * MAX_HELD
+
+
+@pytest.mark.parametrize("columns", [[[0, 1, 2]], [[0], [1], [2]]], ids=["rows", "topics"])
+def test_without_period_or_time_messages_read_together_are_all_rows(columns):
+    aligner = Aligner(None, [0, 0, 0])
+    clock = Clock(aligner, None)
+    for number in range(400):
+        for part in columns:
+            clock.add("topic", Sample(None, part, [float(number)] * len(part)), 0, T0)
+    assert aligner.take().values.tolist() == [[number] * 3 for number in range(400)]
+
+
+@pytest.mark.parametrize("step", [-600, 600])
+def test_without_a_period_a_step_of_minutes_loses_no_row(step):
+    aligner = Aligner(None, [0])
+    clock = Clock(aligner, None)
+    for number in range(200):
+        time = T0 + number + step * (10 <= number < 100)
+        clock.add("topic", Sample(time, [0], [float(number)]), number, T0 + number)
+    assert aligner.take().values[:, 0].tolist() == list(range(200))
+
+
+@pytest.mark.parametrize("devices", [1, 3])
+@pytest.mark.parametrize(
+    ("gap", "age", "scored"), [(600, YEAR, True), (600, 0, False), (YEAR, 2 * YEAR, False)]
+)
+def test_a_lone_row_after_a_gap_is_scored_unless_it_is_far_ahead(devices, gap, age, scored):
+    asset = Asset(devices)
+    for number, time in enumerate([T0, T0 + 1, T0 + gap]):
+        for device in range(devices):
+            asset.send(device, time, number, 0)
+    asset.clock.tick(2, T0 + 2 + age)
+    assert asset.complete_rounds() == [0, 1, 2][: 2 + scored]

@@ -110,6 +110,13 @@ class Panel:
             unseen = alarm.unacknowledged or news
             self._change(kind, "updated", time, causes=causes, unacknowledged=unseen)
 
+    def clear_all(self, time: float, keep: str) -> None:
+        """Remove every cause but the one named, and end suppression."""
+        for kind in KINDS:
+            for key in sorted(self.alarms[kind].causes.keys() - {keep}):
+                self.set_cause(kind, key, None, time)
+        self.suppress(False, time)
+
     def announce(self, number: int, event: str, time: float, details: dict[str, Any]) -> None:
         """Tell of a refit, a swap or the like. `announced` is stored, so it is told once."""
         self.announced = number

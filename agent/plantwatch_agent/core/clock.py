@@ -6,6 +6,7 @@ shows which of three things happened:
 - Its device goes on from the new time while the rest stay: that device's clock is wrong, and an
   offset brings its samples to the present from then on.
 - Most devices go on from the new time: there was a gap or a step, and the timeline follows.
+- Nothing follows, and most devices have moved to a time that is already past: a gap in a backlog.
 """
 
 import math
@@ -15,7 +16,10 @@ from dataclasses import dataclass, field
 from plantwatch_agent.core.aligner import GAP, Aligner
 from plantwatch_agent.core.readings import Sample
 
-UNTIMED_SLACK = 3600.0  # seconds that count as near, where there is no period
+UNTIMED_SLACK = (5.0, 3600.0)  # seconds behind and ahead that are near, where there is no period
+PAUSE = 1.0  # seconds after which nothing more is taken to be on its way
+LONGEST_GAP = 30 * 86_400.0  # seconds; a longer one always needs a second sample
+INSTANT = 1e-6  # seconds between the arrival times of messages that were read together
 REDELIVERED = 50  # more old samples in a row than a broker sends again after a reconnect
 FIRST_AHEAD = 86_400.0  # seconds past our own clock from which a first sample needs confirming
 MAX_HELD = 10_000
@@ -36,8 +40,10 @@ class Clock:
     def __init__(self, aligner: Aligner, period: float | None) -> None:
         self.dropped: Counter[str] = Counter()
         self._aligner, self._add = aligner, aligner.former.add
-        self._slack = max(GAP * period, 1.0) if period else UNTIMED_SLACK
-        self._wait = min(self._slack, 30.0)
+        self.fresh_at = -math.inf  # monotonic: when a sample last came with a new time
+        self._behind, self._ahead = (max(GAP * period, 1.0),) * 2 if period else UNTIMED_SLACK
+        self._wait = min(self._ahead, 30.0)
+        self._arrived = -math.inf
         self._devices: dict[str, _Device] = {}
         self._payloads_have_time = False
         self._latest = -math.inf  # the timeline's newest time, and when that came (monotonic)
@@ -59,13 +65,26 @@ class Clock:
         if time is not None:
             self._payloads_have_time = True
         elif self._payloads_have_time:
+            self.fresh_at = now
             self._add(self.present(now, wall), sample.columns, sample.values, now)
             return
         else:
-            name, time = _ARRIVAL, wall
+            time = self._arrived + INSTANT if wall <= self._arrived < wall + PAUSE else wall
+            name, self._arrived = _ARRIVAL, time
         if not self._passed and time <= wall + FIRST_AHEAD:
-            self._latest, self._latest_at = time, now
+            self._latest, self._latest_at, self.fresh_at = time, now, now
         self._place(self._devices.get(name) or self._meet(name), time, sample, now)
+
+    def tick(self, now: float, wall: float) -> None:
+        """Pass on the samples that follow a gap, where no later one comes to confirm them."""
+        if not self._held:
+            return
+        moved, stayed = self._sides()
+        last = [device for device in moved if device.passed_before == self._passed]
+        if len(last) > stayed and now - max(device.held_since for device in last) >= PAUSE:
+            time = min(device.held[0][1] + device.offset for device in last)
+            if self._latest < time <= min(self._latest + LONGEST_GAP, wall):
+                self._follow(time, moved, now)
 
     def _meet(self, name: str) -> _Device:
         if len(self._devices) >= MAX_DEVICES:
@@ -73,8 +92,8 @@ class Clock:
         return self._devices.setdefault(name, _Device())
 
     def _place(self, device: _Device, time: float, sample: Sample, now: float) -> None:
-        earliest = self._latest - self._slack
-        furthest = self._latest + now - self._latest_at + self._slack
+        earliest = self._latest - self._behind
+        furthest = self._latest + now - self._latest_at + self._ahead
         if not earliest <= time + device.offset <= furthest:
             if not earliest <= time <= furthest:
                 self._hold(device, time, sample, now)
@@ -84,7 +103,7 @@ class Clock:
             self._refuse(device)
         device.seen = time = time + device.offset
         if time > self._latest:
-            self._latest, self._latest_at = time, now
+            self._latest, self._latest_at, self.fresh_at = time, now, now
         self._passed += 1
         self._add(time, sample.columns, sample.values, now)
 
@@ -93,6 +112,8 @@ class Clock:
             self._refuse(device)
         if not device.held:
             device.held_since, device.passed_before = now, self._passed
+        if not device.held or time > device.held[-1][1]:
+            self.fresh_at = now
         self._order += 1
         self._held += 1
         device.held.append((self._order, time, sample))
@@ -103,7 +124,7 @@ class Clock:
 
     def _goes_on(self, device: _Device, time: float) -> bool:
         first = device.held[0][1]
-        return time >= first - self._slack and not first < self._latest - device.offset < time
+        return time >= first - self._behind and not first < self._latest - device.offset < time
 
     def _is_lasting(self, device: _Device, now: float) -> bool:
         first, last = device.held[0][1], device.held[-1][1]
@@ -115,10 +136,14 @@ class Clock:
         waited = now - device.held_since >= self._wait and len(device.held) >= 3
         return waited or len(device.held) >= REDELIVERED
 
+    def _sides(self) -> tuple[list[_Device], int]:
+        """The devices that have left the present, and how many were lately heard in it."""
+        devices, recent = self._devices.values(), self._latest - 4 * self._ahead
+        moved = [device for device in devices if device.held]
+        return moved, sum(not device.held and device.seen >= recent for device in devices)
+
     def _resolve(self, device: _Device, now: float) -> None:
-        recent = self._latest - 4 * self._slack
-        moved = [other for other in self._devices.values() if other.held]
-        stayed = sum(not other.held and other.seen >= recent for other in self._devices.values())
+        moved, stayed = self._sides()
         timeline_goes_on = self._passed > device.passed_before
         waited = now - device.held_since >= self._wait or self._held > MAX_HELD
         if len(moved) > stayed or (waited and not timeline_goes_on):

@@ -3,8 +3,10 @@
 With P the period:
 - A reading opens a row. The row closes once every sensor has reported, or else when its period
   ends: by a later reading's time, by the next round of readings, or by the monotonic clock.
-- Rows follow the source's own rhythm, so jitter loses none, but over time they come no faster than
-  one a period. A reading too early for the next row is carried into it, unless a newer one comes.
+- Rows follow the source's own rhythm, so jitter loses none. A source that is plainly faster, never
+  pausing for most of a period, gets one row a period. A reading too early for the next row is
+  carried into it, unless a newer one comes.
+- The sensors that report once a row set its phase, not one that chatters.
 - A reading no newer than its sensor's last is a repeat, and is dropped.
 - A row's time is that of its latest reading, so it holds nothing from its future.
 - Where most sensors send on change, silence means unchanged, and rows go on through it.
@@ -23,6 +25,8 @@ from plantwatch_agent.model.arrays import Floats
 
 FULL = 0.99  # of a period; a source whose clock runs a little fast still gets every row
 EARLY = 0.75  # of a period: how far ahead of its turn a row may open
+HURRY = 2.0  # periods further ahead, for a reading of most sensors at once
+ECHO = 0.15  # of a period: such a reading so soon after the last is no new round
 UNTIMED_WAIT = 5.0  # seconds that an incomplete row stays open where there is no period
 
 
@@ -43,12 +47,14 @@ class RowFormer:
         self._rows: list[Sequence[float]] = []
         self._blocks: list[tuple[Floats, Floats]] = []
         self._reported: set[int] = set()  # the sensors heard in the open row
+        self._chatty: set[int] = set()  # those heard more than once for it
         self._open = False
         self.restart()
 
     def restart(self) -> None:
         """Close the open row and forget the timeline, as after a step of the clock."""
         self.close()
+        self._chatty.clear()
         self._cells = [ABSENT] * self._width
         self._stamps = [-math.inf] * self._width  # each sensor's latest reading
         self._opened = self._latest = self._heard = self._earliest = -math.inf
@@ -59,7 +65,11 @@ class RowFormer:
         whole = len(columns) == self._width and time > self._heard
         if self._open and self._ends_row(time, columns):
             self.close()
-        if not self._open and time >= self._earliest and time > self._latest:
+        if (
+            not self._open
+            and time > self._latest
+            and (time >= self._earliest or self._may_be_early(time, columns))
+        ):
             self._begin(time, now)
         counts = self._open and time >= self._opened - self._early / 3
         if time > self._heard:
@@ -79,6 +89,7 @@ class RowFormer:
                 continue
             if cells[column] is not ABSENT:
                 self.dropped["readings replaced within a period"] += 1
+                self._chatty.add(column)
             cells[column], stamps[column] = value, time
             if counts and column < self._sensors:
                 self._reported.add(column)
@@ -88,16 +99,17 @@ class RowFormer:
     def add_block(self, times: Floats, values: Floats) -> None:
         """Take a file's readings: ascending times (n,), and values (n, width) with ABSENT cells."""
         self._add_each(times[:1], values[:1])
-        if len(times) > 2 and self._opened == times[0] and self._one_row_each(times, values):
-            self.close()
-            self._gather()
-            self._blocks.append((times[1:-1], values[1:-1]))
-            turns = times[1:-1] + self._step * np.arange(len(times) - 2, 0, -1) - self._early
-            self._earliest = max(self._earliest + self._step * len(turns), float(turns.max()))
-            self._opened = self._latest = self._heard = float(times[-2])
-            self._add_each(times[-1:], values[-1:])
-        else:
-            self._add_each(times[1:], values[1:])
+        if len(times) > 2 and self._opened == times[0] and not self._chatty:
+            leads = self._leads(times)
+            if self._one_row_each(times, values, leads):
+                self.close()
+                self._gather()
+                self._blocks.append((times[1:-1], values[1:-1]))
+                self._opened = self._latest = self._heard = float(times[-2])
+                self._earliest = self._opened + float(leads[-2]) - self._early + self._step
+                self._add_each(times[-1:], values[-1:])
+                return
+        self._add_each(times[1:], values[1:])
 
     def tick(self, now: float) -> None:
         """Close what the monotonic clock says is over."""
@@ -114,6 +126,8 @@ class RowFormer:
             return
         self._emit(self._latest)
         self._open = False
+        if self._chatty:
+            self._keep_phase()
         self._reported.clear()
         self.deadline = self.deadline + self._wait if self._coast else math.inf
 
@@ -129,7 +143,9 @@ class RowFormer:
     def _ends_row(self, time: float, columns: Sequence[int]) -> bool:
         if time >= self._opened + self._length:
             return True
-        if time < self._earliest or time <= self._latest or self._reported.isdisjoint(columns):
+        if time <= self._latest or self._reported.isdisjoint(columns):
+            return False
+        if time < self._earliest and not self._may_be_early(time, columns):
             return False
         if 2 * len(columns) > self._sensors:
             return True
@@ -138,6 +154,21 @@ class RowFormer:
         # A chatty sensor's next reading is not the next round.
         return any(time - self._stamps[c] >= self._early for c in columns if c in self._reported)
 
+    def _may_be_early(self, time: float, columns: Sequence[int]) -> bool:
+        """Whether these readings are the source's next round, though its turn has not come."""
+        pause = time - self._heard
+        if self._coast or pause < ECHO * self._step:
+            return False
+        hurried = 2 * len(columns) > self._sensors and time >= self._earliest - HURRY * self._step
+        return hurried or pause >= self._early
+
+    def _keep_phase(self) -> None:
+        """Keep chatter from opening the next row so soon that it ends before the rest report."""
+        steady = [self._stamps[column] for column in self._reported - self._chatty]
+        if len(steady) >= len(self._chatty):
+            self._earliest = max(self._earliest, min(steady) + self._step / 2)
+        self._chatty.clear()
+
     def _begin(self, time: float, now: float) -> None:
         start = time
         if self._coast:
@@ -145,6 +176,8 @@ class RowFormer:
                 pass
             if 0 < time - self._opened - self._wait < self._step:  # changes have no rhythm
                 start = self._opened + self._wait
+        elif time - self._heard >= self._early:  # not a faster source, so it owes no time
+            self._earliest = -math.inf
         self._take_turn(start)
         self._open = True
         self.deadline = now + self._wait - (time - start)
@@ -180,14 +213,24 @@ class RowFormer:
             self.add(time, columns[start:end], readings[start:end], 0.0)
             start = end
 
-    def _one_row_each(self, times: Floats, values: Floats) -> bool:
+    def _leads(self, times: Floats) -> Floats:
+        """How far ahead of its turn each instant would open a row, the first having done so."""
+        steps = np.diff(times)
+        gains = steps - self._step
+        first = self._earliest - self._step + self._early - times[0]
+        if not self._coast:
+            gains[steps >= self._early] = (HURRY + 1) * self._step  # makes up for any lead
+        ahead = np.concatenate([[-first], gains]).cumsum()
+        leads: Floats = np.maximum.accumulate(np.maximum(ahead, 0)) - ahead
+        return leads
+
+    def _one_row_each(self, times: Floats, values: Floats, leads: Floats) -> bool:
         """Whether `add` would give each of these instants a row, the first having opened one."""
         steps = np.diff(times)
         if self._coast and steps.max() > self._wait:
             return False
-        paced = times - self._step * np.arange(len(times))
-        first_turn = self._earliest - self._step
-        if (paced < np.maximum(np.maximum.accumulate(paced) - self._early, first_turn)).any():
+        hurry = 0.0 if self._coast else HURRY * self._step * (steps >= ECHO * self._step)
+        if (leads[1:] > self._early + hurry).any():
             return False
         close = steps < self._length
         if not close.any():

@@ -28,6 +28,8 @@ class Discovery:
         readings = self._decoders[source].readings(topic, payload)
         numeric = (name for name, value, _ in readings if value < float("inf"))
         names = dict.fromkeys(name for name in numeric if name != self._running)
+        if self._first_round and not names:  # junk would never end the round
+            return []
         self._first_round &= self._names.keys().isdisjoint(names) and len(self._held) < MAX_SENSORS
         if len(self._names.keys() | names) <= MAX_SENSORS:
             self._names |= names

@@ -118,7 +118,7 @@ class Plant:
                         link.send(topic, [payload])
             except Exception:
                 self._crashed(name, now, wall)
-            self._reporter.collect(name)
+            self._touched.add(name)
         if self.failures and now >= self._restart_at:
             self._start([a for a in self.config.asset if a.name in self.failures], now, wall)
 
@@ -171,6 +171,8 @@ class Plant:
         except UserError as error:
             raise UserError(f"asset {asset.name}: {error}") from None
         panel.set_cause("data", "failed", None, wall)
+        if not station.watch:  # nothing would ever clear what an earlier model raised
+            panel.clear_all(wall, keep="silent")
         self._touched.add(asset.name)
         return station
 

@@ -1,5 +1,6 @@
 """One asset in the running agent: its messages in, its scores out."""
 
+import math
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from plantwatch_agent.adapters.history import HistoryStore
 from plantwatch_agent.config import Asset
 from plantwatch_agent.core.alarms import Cause, Panel
 from plantwatch_agent.core.aligner import Rows
+from plantwatch_agent.core.clock import PAUSE
 from plantwatch_agent.core.scores import Scores
 from plantwatch_agent.core.silence import Silence
 from plantwatch_agent.errors import UserError
@@ -32,12 +34,14 @@ class Station:
         self.recent: Recent | None = None
         self._history = history
         self._silence = Silence(now)
+        self._repeated_at = -math.inf  # monotonic: when a message last brought no new time
         self._dropped: Counter[str] = Counter()  # by earlier intakes
         self._discovery = None if asset.model or asset.sensors else Discovery(asset)
         if asset.model:
-            rules = partial(rules_for, asset)
-            self.watch = Watch(asset.name, asset.model, state_dir, history, panel, rules)
+            self.watch = self._new_watch(asset.model, state_dir)
         self.intake = Intake(asset, *self._layout())
+        # Takes a message from one of the asset's sources. Raises BadMessage.
+        self.receive = self._discover if self._discovery else self._align
 
     @property
     def period(self) -> float | None:
@@ -54,19 +58,6 @@ class Station:
         if not self.watch:
             raise UserError(f"{self.name} has no model, and is only being recorded")
         return self.watch
-
-    def receive(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
-        """Take a message from one of the asset's sources. Raises BadMessage."""
-        if self._discovery:
-            self._discover(self._discovery, source, topic, payload, now, wall)
-            return
-        intake = self.intake
-        for sample in intake.decoders[source].decode(topic, payload):
-            intake.clock.add(topic, sample, now, wall)
-            if self.recent:
-                self.recent.heard(sample.columns, now)
-            if self._silence.heard_at != now:
-                self._heard(now, wall)
 
     def receive_again(
         self, source: int, topic: str, payload: bytes, now: float, wall: float
@@ -101,6 +92,7 @@ class Station:
 
     def tick(self, now: float, wall: float, connected: bool) -> bool:
         """The work that time brings. True if a new model changed the sensors to listen for."""
+        self.intake.clock.tick(now, wall)
         time = self.intake.clock.present(now, wall)
         self.panel.tick(now, time)
         silent = self._silence.is_silent(now, self.period, self.intake.aligner.coast)
@@ -122,7 +114,31 @@ class Station:
             "model": self.watch.overview() if self.watch else None,
         }
 
+    def _align(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
+        intake = self.intake
+        for sample in intake.decoders[source].decode(topic, payload):
+            intake.clock.add(topic, sample, now, wall)
+            if self.recent:
+                self.recent.heard(sample.columns, now)
+            if self._silence.heard_at != now:
+                self._heard(now, wall)
+
+    def _new_watch(self, model: Path, state_dir: Path) -> Watch:
+        rules = partial(rules_for, self.asset)
+        try:
+            return Watch(self.name, model, state_dir, self._history, self.panel, rules)
+        except UserError as error:
+            if model.exists():
+                raise
+            raise UserError(
+                f"{error}. Make it with `plantwatch train`. With no history to train on, leave out "
+                "`model`: the agent then records the asset, for `plantwatch export`"
+            ) from None
+
     def _heard(self, now: float, wall: float) -> None:
+        if self.intake.clock.fresh_at < now:  # a gateway may repeat its last readings for ever
+            self._repeated_at = now
+            return
         self._silence.heard(now)
         if self.panel.cause("data", "silent"):
             self.panel.set_cause("data", "silent", None, self.intake.clock.present(now, wall))
@@ -131,6 +147,8 @@ class Station:
         if not connected:
             return Cause("No readings arrive: the agent cannot reach the broker.")
         topics = ", ".join(source.topic for source in self.asset.sources)
+        if self._repeated_at > self.heard_at + PAUSE:
+            return Cause(f"Readings on {topics} repeat an old time: check the source's clock.")
         notes = "; ".join(decoder.note for decoder in self.intake.decoders if decoder.note)
         hint = notes or "check the source, and that the broker lets the agent read it"
         return Cause(f"No readings arrive on {topics}: {hint}.")
@@ -152,14 +170,12 @@ class Station:
         self.recent = self.recent and Recent(len(self.intake.names))
         return True
 
-    def _discover(self, discovery: Discovery, *arrival: Any) -> None:
-        released = discovery.take(arrival)
-        if released and discovery.sensors != self.intake.layout[0]:
+    def _discover(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
+        assert self._discovery
+        released = self._discovery.take((source, topic, payload, now, wall))
+        if released and self._discovery.sensors != self.intake.layout[0]:
+            self.intake.aligner.former.close()
             self.advance()
             self._follow_layout()
-        for source, topic, payload, now, wall in released:
-            for sample in self.intake.decoders[source].decode(topic, payload):
-                self.intake.clock.add(topic, sample, now, wall)
-                if self.recent:
-                    self.recent.heard(sample.columns, now)
-                self._heard(now, wall)
+        for each in released:
+            self._align(*each)

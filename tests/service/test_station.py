@@ -1,0 +1,59 @@
+"""One asset, without a broker: the clocks are arguments."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from plantwatch_agent.adapters.history import HistoryStore
+from plantwatch_agent.config import Asset
+from plantwatch_agent.core.alarms import Panel
+from plantwatch_agent.errors import UserError
+from plantwatch_agent.service.station import Station
+from tests.support.plants import START
+
+
+@pytest.fixture
+def station(tmp_path):
+    with closing(HistoryStore(tmp_path, 10**7)) as history:
+        yield lambda **keys: Station(Asset(name="a", **keys), tmp_path, history, Panel(), 0.0)
+
+
+def test_a_gateway_that_repeats_its_last_readings_raises_the_data_alarm(station):
+    asset = station(topic="t", time_field="time", sensors=("x",), period=1)
+
+    def send(second, time):
+        payload = json.dumps({"time": START + time, "x": 1}).encode()
+        asset.receive(0, "t", payload, second, START + second)
+        asset.tick(second, START + second, True)
+        return asset.panel.alarms["data"]
+
+    assert not any(send(second, second).active for second in range(20))
+    assert "repeat an old time" in [send(second, 19) for second in range(20, 40)][-1].message
+    assert not send(40, 40).active
+
+
+@pytest.mark.parametrize("step", [-600, 600])
+def test_a_step_of_the_source_clock_is_no_silence(station, step):
+    asset = station(topic="t", time_field="time", sensors=("x",), period=10)
+    for second in range(300):
+        if second % 10 == 0:
+            payload = json.dumps({"time": START + second + step * (second > 100), "x": 1}).encode()
+            asset.receive(0, "t", payload, second, START + second)
+        asset.tick(second, START + second, True)
+    assert not asset.panel.events
+
+
+def test_a_sensor_that_is_discovered_late_costs_no_reading(station):
+    asset = station(topic="t/{sensor}")
+    for second in range(10):
+        for name in "xzy" if second >= 5 else "xy":
+            asset.receive(0, f"t/{name}", b"1", second, START + second)
+    asset.advance()
+    assert asset.intake.names == ("x", "y", "z")
+    assert asset.rows >= 10
+
+
+def test_a_model_that_does_not_exist_yet_gets_a_hint_to_record(station, tmp_path):
+    with pytest.raises(UserError, match=r"new\.onnx.*leave out `model`"):
+        station(topic="t", model=tmp_path / "new.onnx")
