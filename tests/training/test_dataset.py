@@ -108,3 +108,49 @@ def test_uneven_lines_of_a_wide_file_get_no_invented_rows():
     times = np.random.default_rng(0).choice([1, 1, 2, 4], 300).cumsum()
     dataset = assemble([table(times, a=noise(300), b=noise(300, 1))], Selection())
     assert (dataset.history.times == START + times).all()
+
+
+@pytest.mark.parametrize("selection", [{"period": 10}, {"exclude": ((START + 50, START + 59),)}])
+def test_a_row_gets_the_target_sampled_nearest_to_it(selection):
+    values = noise(200)
+    dataset = assemble([table(range(200), a=values, y=values)], Selection(("y",), **selection))
+    np.testing.assert_equal(dataset.targets["y"], dataset.history.values[:][:, 0])
+
+
+def test_the_other_results_in_a_lab_file_are_no_sensors():
+    history, lab = table(range(100), a=noise(100)), table([5, 50], y=[1, 2], density=[3, 4])
+    dataset = assemble([history, lab], Selection(targets=("y",)))
+    assert dataset.history.names == ("a",)
+    assert np.isfinite(dataset.targets["y"]).nonzero()[0].tolist() == [5, 50]
+    assert "density" in dataset.notes[0]
+
+
+def test_rows_that_two_exports_share_count_once_and_other_runs_are_kept():
+    a = noise(150)
+    first, second = table(range(100), a=a[:100]), table(range(50, 150), a=a[50:])
+    np.testing.assert_equal(assemble([second, first], Selection()).history.values[:][:, 0], a)
+    assert len(assemble([first, table(range(100), a=a[50:])], Selection()).history) == 200
+
+
+def test_one_file_a_tag_and_month_reads_as_one_table():
+    values = noise(80).reshape(40, 2)
+    files = [
+        table(range(start, start + 20), **{name: values[start : start + 20, column]})
+        for column, name in enumerate("ab")
+        for start in (20, 0)
+    ]
+    np.testing.assert_equal(assemble(files, Selection()).history.values[:], values)
+
+
+@pytest.mark.parametrize(
+    ("second", "selection", "message"),
+    [
+        (table(None, a=noise(9)), Selection(), "file 2 has no time"),
+        (table(range(900, 909), b=noise(9)), Selection(), "neither a sensor nor a time"),
+        (table(range(20, 29), a=noise(9)), Selection(period=0.1), "a row every 1 s"),
+        (table(range(20, 29), a=noise(9)), Selection(faults=((0, 2e9), (1, 2))), "period 2"),
+    ],
+)
+def test_files_and_options_that_do_not_fit_together_are_refused(second, selection, message):
+    with pytest.raises(UserError, match=message):
+        assemble([table(range(9), a=noise(9)), second], selection)

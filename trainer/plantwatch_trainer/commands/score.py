@@ -6,16 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from plantwatch_agent.core.aligner import GAP
 from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.pipeline import Pipeline
+from plantwatch_agent.core.rows import EARLY
 from plantwatch_agent.model.artifact import load_model
 from plantwatch_trainer.commands.outputs import add_report_argument, check_report
 from plantwatch_trainer.dataset.aligning import model_rows
 from plantwatch_trainer.score_table import score_frame, write_csv
 from plantwatch_trainer.tables import options as table_options
 from plantwatch_trainer.tables.read import read_table
+from plantwatch_trainer.tables.table import Table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
     notes = list(table.notes)
     if absent := [name for name in model.sensors if name not in table.names]:
         notes.append(f"Not in the file, and estimated from the other sensors: {listed(absent)}.")
+    notes += _pace_notes(model.period, table)
     notes += [f"Left out {count:,} {what}." for what, count in dropped.items()]
     alarms = ", ".join(f"{count:,} {kind}" for kind, count in raised.items())
     print(*notes, f"Alarms raised: {alarms or 'none'}.", sep="\n", file=sys.stderr)
@@ -60,3 +65,16 @@ def run(args: argparse.Namespace) -> int:
             args.report, f"{args.file.name}, scored by {args.model.name}", report, notes
         )
     return 0
+
+
+def _pace_notes(period: float | None, table: Table) -> list[str]:
+    """What follows from a file that is sampled at another rate than the model's."""
+    if not period or table.long or table.times is None or len(table) < 2:
+        return []
+    step = float(np.median(np.diff(table.times)))
+    if EARLY * period <= step <= GAP * period:
+        return []
+    effect = "rows are formed at the model's period" if step < period else "no lag can be used"
+    return [
+        f"The file has a line every {step:.3g} s and the model a row every {period:g} s: {effect}."
+    ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.manifest import DataFile
-from plantwatch_trainer.dataset.assembly import Period, Selection
+from plantwatch_trainer.dataset.selection import Period, Selection
 from plantwatch_trainer.monitor import options as monitor_options
 from plantwatch_trainer.soft import options as soft_options
 from plantwatch_trainer.tables import options as table_options

@@ -1,38 +1,25 @@
 """What `train` fits on: several tables as one history, without the periods the user left out."""
 
-import difflib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
-from plantwatch_agent.core.aligner import Rows
+from plantwatch_agent.core.aligner import GAP, Rows
 from plantwatch_agent.core.health import listed
-from plantwatch_agent.core.scores import output_names
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats
 from plantwatch_trainer.dataset.aligning import aligned
-from plantwatch_trainer.dataset.cadence import measure_cadence
-from plantwatch_trainer.dataset.merging import side_by_side
+from plantwatch_trainer.dataset.cadence import Cadence, measure_cadence
+from plantwatch_trainer.dataset.merging import Overlaps, check_together, column_names, side_by_side
+from plantwatch_trainer.dataset.selection import Periods, Selection, check_names
 from plantwatch_trainer.dataset.spool import Spool
-from plantwatch_trainer.dataset.targets import match, samples_in
+from plantwatch_trainer.dataset.targets import is_lab_file, match, samples_in
 from plantwatch_trainer.history import History
 from plantwatch_trainer.tables.table import Table
 
-Period: TypeAlias = tuple[float, float]  # first and last time, or row number
-
-
-@dataclass(frozen=True)
-class Selection:
-    """What the user says about the data."""
-
-    targets: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    exclude: tuple[Period, ...] = ()
-    faults: tuple[Period, ...] = ()
-    period: float | None = None  # seconds; by default found from the data
+__all__ = ["Dataset", "Selection", "assemble"]
 
 
 @dataclass(frozen=True)
@@ -45,37 +32,40 @@ class Dataset:
 
 
 def assemble(tables: Sequence[Table], selection: Selection) -> Dataset:
-    """A table with only targets is a lab file. The others follow on, or lie side by side."""
-    candidates = _sensor_names(tables, selection)
-    labs = [table for table in tables if not set(table.names) & set(candidates)]
-    if any(table.times is None for table in tables) and labs:
-        raise UserError("a lab file is matched by sample time, so every file needs a time column")
-    tables = side_by_side([table for table in tables if set(table.names) & set(candidates)])
+    """Lab files give only targets. The other tables follow on, or lie side by side."""
+    check_names(tables, selection)
+    tables, labs, candidates, notes = _sort_out(tables, selection)
     cadence = measure_cadence(tables, candidates)
     names = tuple(cadence.hold)
     if not names:
         raise UserError(f"the data has no usable value of {listed(candidates)}")
-    period = cadence.period and (selection.period or cadence.period)
+    period = _period(cadence, selection)
     stretch = (cadence.period or 1) / (period or 1)
     hold = tuple(periods * stretch for periods in cadence.hold.values())
 
-    healthy, faulty = _Collector(names), _Collector(names)
+    healthy, faulty, overlaps = _Collector(names), _Collector(names), Overlaps()
+    excluded, faults = Periods("--exclude", selection.exclude), Periods("--fault", selection.faults)
     targets: dict[str, list[Floats]] = {target: [] for target in selection.targets}
     dropped: Counter[str] = Counter()
     for table in tables:
         for rows in aligned(table, names, period, hold, dropped):
-            in_fault = _within(rows.times, selection.faults)
-            excluded = _within(rows.times, selection.exclude)
-            dropped["rows in excluded periods"] += int(excluded.sum())
+            in_fault, left_out = faults.cover(rows.times), excluded.cover(rows.times)
+            dropped["rows in excluded periods"] += int(left_out.sum())
             dropped["rows in known fault periods"] += int(in_fault.sum())
+            if len(tables) > 1:
+                twice = overlaps.repeated(rows)
+                dropped["rows that two files share"] += int(twice.sum())
+                in_fault, left_out = in_fault & ~twice, left_out | twice
             faulty.add(rows, in_fault)
-            healthy.add(rows, ~(in_fault | excluded))
+            healthy.add(rows, ~(in_fault | left_out))
+        overlaps.end_table()
         times = healthy.end_table()
         for target, found in targets.items():
             found.append(match(times, [samples_in(t, target) for t in (table, *labs)], period))
-    _check_periods(selection, dropped)
+    excluded.check()
+    faults.check()
 
-    notes = [f"Left out {count:,} {what}." for what, count in dropped.items() if count]
+    notes += [f"Left out {count:,} {what}." for what, count in dropped.items() if count]
     if empty := [name for name in candidates if name not in names]:
         notes.append(f"Dropped for having no usable value: {listed(empty)}.")
     if slow := [name for name, periods in zip(names, hold, strict=True) if periods]:
@@ -87,6 +77,41 @@ def assemble(tables: Sequence[Table], selection: Selection) -> Dataset:
         faulty.history(period) if selection.faults else None,
         tuple(notes),
     )
+
+
+def _sort_out(
+    tables: Sequence[Table], selection: Selection
+) -> tuple[list[Table], list[Table], list[str], list[str]]:
+    """The tables of sensors, the lab files, the sensors' names, and notes."""
+    aside = selection.targets + selection.ignore
+    labs = [table for table in tables if is_lab_file(table, tables, selection.targets, aside)]
+    rest = [table for table in tables if not any(table is lab for lab in labs)]
+    sensors = [name for name in column_names(rest) if name not in aside]
+    if not sensors:
+        raise UserError("no sensor column is left once targets and ignored columns are set aside")
+    timed = [table.times is not None for table in tables]
+    if labs and not all(timed):
+        raise UserError("a lab file is matched by sample time, so every file needs a time column")
+    if any(timed) and not all(timed):
+        raise UserError(
+            f"file {timed.index(False) + 1} has no time column and file {timed.index(True) + 1} "
+            "has one; export every file with its times"
+        )
+    check_together(rest, sensors)
+    unused = [name for name in column_names(labs) if name not in aside]
+    notes = [f"In a lab file and not a target, so not used: {listed(unused)}."] if unused else []
+    return side_by_side(rest, sensors), labs, sensors, notes
+
+
+def _period(cadence: Cadence, selection: Selection) -> float | None:
+    if not (cadence.period and selection.period):
+        return cadence.period
+    if selection.period * GAP < cadence.period and not np.median(list(cadence.hold.values())):
+        raise UserError(
+            f"--period is {selection.period:g} s, but the data has a row every {cadence.period:g} "
+            "s, so no row would follow the one before; leave it out, or export finer data"
+        )
+    return selection.period
 
 
 class _Collector:
@@ -114,40 +139,3 @@ class _Collector:
     def history(self, period: float | None) -> History:
         times = np.concatenate(self._times) if period else None
         return History(self._names, self._values, np.concatenate(self._starts), times, period)
-
-
-def _sensor_names(tables: Sequence[Table], selection: Selection) -> list[str]:
-    columns = list(dict.fromkeys(name for table in tables for name in table.names))
-    others = [name for table in tables for name in table.columns]
-    _check_known("--target", selection.targets, columns, "a numeric column")
-    _check_known("--ignore", selection.ignore, list(dict.fromkeys(columns + others)), "a column")
-    if clash := [name for name, n in Counter(output_names(selection.targets)).items() if n > 1]:
-        raise UserError(f"the scores would have two columns named {clash[0]!r}; rename the target")
-    sensors = [name for name in columns if name not in selection.targets + selection.ignore]
-    if not sensors:
-        raise UserError("no sensor column is left once targets and ignored columns are set aside")
-    return sensors
-
-
-def _check_known(option: str, names: Sequence[str], known: list[str], what: str) -> None:
-    for name in names:
-        if name not in known:
-            near = difflib.get_close_matches(name, known, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"there are {listed(known)}"
-            raise UserError(f"{option} {name!r} is not {what} of the data; {hint}")
-
-
-def _within(times: Floats, periods: Sequence[Period]) -> Bools:
-    inside = np.zeros(len(times), np.bool_)
-    for first, last in periods:
-        inside |= (times >= first) & (times <= last)
-    return inside
-
-
-def _check_periods(selection: Selection, dropped: Counter[str]) -> None:
-    for option, periods, what in (
-        ("--exclude", selection.exclude, "rows in excluded periods"),
-        ("--fault", selection.faults, "rows in known fault periods"),
-    ):
-        if periods and not dropped[what]:
-            raise UserError(f"no row lies in the periods given with {option}; check their dates")

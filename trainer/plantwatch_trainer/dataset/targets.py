@@ -11,11 +11,27 @@ from plantwatch_trainer.tables.table import Table
 
 HELD_SHARE = 0.75  # of values that repeat the one before
 LEAST_HELD_RESULTS = 10
+LAB_SHARE = 0.25  # of the lines of the longest file of sensors
 
 
 class Samples(NamedTuple):
     times: Floats
     values: Floats
+
+
+def is_lab_file(
+    table: Table, tables: Sequence[Table], targets: Sequence[str], aside: Sequence[str]
+) -> bool:
+    """Whether it holds only targets, or targets and other results of the same rare samples.
+
+    `aside` are the columns that are no sensors: targets, and those ignored.
+    """
+    others = set(table.names) - set(aside)
+    if not others or set(targets).isdisjoint(table.names):
+        return not others
+    rest = [other for other in tables if set(targets).isdisjoint(other.names)]
+    shared = any(others.intersection(other.names) for other in rest)
+    return not shared and len(table) <= LAB_SHARE * max(map(len, rest), default=0)
 
 
 def samples_in(table: Table, target: str) -> Samples:
@@ -36,8 +52,11 @@ def match(times: Floats, samples: Sequence[Samples], period: float | None) -> Fl
     if not len(times):
         return matched
     midpoints = (times[:-1] + times[1:]) / 2
-    for sampled, values in samples:
-        nearest = np.searchsorted(midpoints, sampled)
-        near = np.abs(times[nearest] - sampled) <= (period or 0)
-        matched[nearest[near]] = values[near]
+    sampled, values = map(np.concatenate, zip(*samples, strict=True))
+    nearest = np.searchsorted(midpoints, sampled)
+    distance = np.abs(times[nearest] - sampled)
+    near = np.flatnonzero(distance <= (period or 0))
+    near = near[np.argsort(distance[near], kind="stable")]
+    rows, first = np.unique(nearest[near], return_index=True)
+    matched[rows] = values[near[first]]
     return matched
