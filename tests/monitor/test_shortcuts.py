@@ -88,9 +88,9 @@ def test_a_wide_plant_keeps_its_mahalanobis_distance_in_float32(rng):
     values = linear(rng, 700, sensors=270, noise=0.05)
     monitor = fit(values[:400]).monitor
     ellipsoid, standard = monitor.ellipsoid, standardise(monitor, values[400:])
-    assert ellipsoid.axes.dtype == np.float32
     along = standard @ ellipsoid.axes
     outside = standard - along @ ellipsoid.axes.T
     exact = along**2 @ ellipsoid.precisions + ellipsoid.rest * (outside**2).sum(axis=1)
     *_, distances, _ = measure(monitor, standard)
+    assert distances.dtype == np.float32
     np.testing.assert_allclose(distances.sum(axis=1), exact, rtol=1e-4)

@@ -33,12 +33,14 @@ class SensorHealth:
         self._present_for = np.zeros(len(self._names), np.int64)
         self._stuck = self._named["frozen"].copy()  # frozen before we started, and not moved since
         self._stuck_at = np.full(len(self._names), np.nan)
+        self._rows, self._due = 0, np.array(model.hold)  # a slow sensor may take long to be heard
         self._troubled = any(panel.cause("data", key) for key in _SENTENCES)
         self._idle: tuple[bytes, bytes] | None = None  # flags of a row that would change nothing
 
     def update(self, values: Floats, missing: Bools | None) -> list[tuple[int, str, Cause | None]]:
         """The rows at which a cause changes, each with its key and the new cause."""
         frozen = self._frozen.update(values)
+        self._rows += len(values)
         if missing is None and frozen is None and not self._troubled:
             return []
         if len(values) > 1:
@@ -76,7 +78,9 @@ class SensorHealth:
         self._missing_for[watched], self._present_for[watched] = missing_for[-1], present_for[-1]
         row = np.arange(2, len(missing) + 2)[:, None]
         before = self._named["missing"][watched]
-        died = np.maximum.accumulate(np.where(missing_for >= self._dead_rows, row, before))
+        overdue = (row - 1 + self._rows - len(missing)) > self._due[watched]
+        dies = overdue & (missing_for >= self._dead_rows)
+        died = np.maximum.accumulate(np.where(dies, row, before))
         dead[:, watched] = died > np.maximum.accumulate(row * (present_for >= BACK_ROWS))
         return dead
 

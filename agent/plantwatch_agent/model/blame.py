@@ -42,8 +42,9 @@ class Judge:
     @cached_property
     def _effects(self) -> Reals:
         """(rank, sensors) the direction in which each sensor moves the whitened error."""
-        effects = self._monitor.ellipsoid.axes @ self._monitor.dynamics.filters[0]
-        return (effects / np.sqrt(np.vecdot(effects, effects) + TINY)[:, None]).T
+        effects: Reals = self._monitor.ellipsoid.axes @ self._monitor.dynamics.filters[0]
+        effects /= np.sqrt(np.vecdot(effects, effects) + TINY)[:, None]
+        return effects.T
 
     @cached_property
     def _curve(self) -> "_Curve":
@@ -65,7 +66,7 @@ class Judge:
             blame[work.missing[rows]] = -1
         return Verdict(blame, dynamic, pattern)
 
-    def _recent(self, motion: Motion, rows: Ints) -> Floats:
+    def _recent(self, motion: Motion, rows: Ints) -> Reals:
         """Blame for errors or for levels, summed over the rows that `dynamic` remembers."""
         monitor = self._monitor
         ellipsoid, lags = monitor.ellipsoid, monitor.lags
@@ -82,7 +83,7 @@ class Judge:
         weights = _FADING[None]
         if motion.ages is not None:
             weights = weights * (motion.ages[rows, None] - _BACK >= lags)
-        total: Floats = (weights[:, None] @ blame[np.searchsorted(numbers, recent)])[:, 0]
+        total: Reals = (weights[:, None] @ blame[numbers.searchsorted(recent)])[:, 0]
         return total
 
     def _curved(self, seen: Assessment, rows: Ints, before: Floats) -> Floats:

@@ -30,7 +30,8 @@ class RepeatCounter:
     def find(self, values: Floats) -> tuple[Ints, Ints, Ints]:
         """Take rows (rows, sensors). Gives the row, column and count of each cell that repeats."""
         same = np.concatenate([values[:1] == self._last, values[1:] == values[:-1]])
-        cells = np.flatnonzero(same.T)
+        rows, columns = np.divmod(np.flatnonzero(same), values.shape[1])
+        cells = np.sort(columns * len(values) + rows)  # down each column in turn
         columns, rows = np.divmod(cells, len(values))
         firsts = np.flatnonzero((np.diff(cells, prepend=-2) > 1) | (rows == 0))
         before = np.where(rows[firsts] == 0, self.latest[columns[firsts]], 0)

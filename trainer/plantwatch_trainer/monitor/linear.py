@@ -62,7 +62,8 @@ def fit_parts(sample: Sample) -> tuple[Part, list[Part]]:
     parts = []
     for (fitted, held), scatter in zip(splits, scatters, strict=True):
         precisions = 1 / (scatter.variances + ridge)
-        rest = 1 / (scatter.rest + ridge) if scatter.outside else 0.0
+        # A NumPy scalar would turn float32 arithmetic into float64, unlike in a loaded model.
+        rest = float(1 / (scatter.rest + ridge)) if scatter.outside else 0.0
         split = np.array([precisions * leading, precisions * ~leading])
         play = 1 / (scatter.axes**2 @ (precisions - rest) + rest)
         ellipsoid = Ellipsoid(scatter.axes, precisions, rest, split, play)
