@@ -103,7 +103,7 @@ class Link:
     def read(self) -> tuple[list[mqtt.MQTTMessage], bool]:
         """The messages already waiting, up to a batch, and whether more may be."""
         inbox, size, full = self._inbox, 0, False
-        while self._client and not full:
+        while self._client and self._client.socket() and not full:
             count = len(inbox)
             try:
                 self._client.loop_read()

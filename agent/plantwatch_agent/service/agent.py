@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import os
 import select
 import time
@@ -16,19 +17,18 @@ from plantwatch_agent.adapters.broker import Connector
 from plantwatch_agent.adapters.control import ControlServer
 from plantwatch_agent.adapters.history import HistoryStore
 from plantwatch_agent.adapters.journal import Journal
-from plantwatch_agent.adapters.link import Link
 from plantwatch_agent.adapters.signals import Signals
-from plantwatch_agent.adapters.state_folder import agent_id, locked
+from plantwatch_agent.adapters.state_folder import locked
 from plantwatch_agent.config import Config, load_config
 from plantwatch_agent.core.times import iso
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.service.actions import act, parse_request
 from plantwatch_agent.service.home_assistant import Announcer
-from plantwatch_agent.service.messages import alarm_fields, encode, status_topic
+from plantwatch_agent.service.messages import alarm_fields
 from plantwatch_agent.service.page import Page
 from plantwatch_agent.service.plant import Plant
 from plantwatch_agent.service.reporter import Reporter
-from plantwatch_agent.service.routing import Router
+from plantwatch_agent.service.uplink import Uplink
 from plantwatch_agent.service.views import Views
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Agent:
         self._journal = Journal(config.state_dir)
         self._history = HistoryStore(config.state_dir, int(config.history.max_mb * 1e6))
         self._reporter = Reporter(self._journal, "")
-        self._link = self._new_link(config, connector)
+        self._connect(config, connector)
         self.plant = Plant(config, self._history, self._reporter)
         self._reporter.keep_only(asset.name for asset in config.asset)
         self._page = Page(config.http, Views(self.status, self.plant, self._reporter), signals.wake)
@@ -72,19 +72,22 @@ class Agent:
         self._started = time.monotonic()
         self._tick_at = self._status_at = 0.0
         self._tick_seconds = min(TICK_SECONDS, float(os.environ.get("WATCHDOG_USEC", "inf")) / 3e6)
-        self._backlog = False
         self._open_control()
 
     def step(self) -> None:
         link, plant = self._link, self.plant
-        self._follow_link()
+        if self._uplink.follow(plant.router, time.monotonic()):
+            self._status_at = self._tick_at = 0.0
+            if not link.subscribed:
+                plant.disconnected()
         readable = self._wait()
         now, wall = time.monotonic(), time.time()
-        if link.socket and not link.congested:  # a broker that is slow to take results slows us
-            messages, self._backlog = link.read()
+        backlog = link.congested  # a broker that is slow to take results slows us
+        if not backlog:
+            messages, backlog = link.read()
             plant.receive(messages, now, wall)
         ticking = now >= self._tick_at
-        if ticking or not self._backlog:  # the rest of a row may be waiting in the backlog
+        if ticking or not backlog:  # the rest of a row may be waiting in the backlog
             plant.close_due_rows(now)
         self._hand_on(now, wall)
         if ticking:
@@ -112,7 +115,7 @@ class Agent:
         if config.broker != before.broker:
             self._say_goodbye()
             self.plant.disconnected()
-            self._link = self._new_link(config, connector)
+            self._connect(config, connector)
         log.info("Reloaded %s", config_file)
 
     def close(self) -> None:
@@ -128,8 +131,7 @@ class Agent:
         dropped = self.plant.dropped() + self._history.dropped
         dropped["events past the outbox's bound"] = journal.dropped
         problems = [
-            link.problem and f"broker: {link.problem}",
-            *(f"the broker refused the subscription to {name}" for name in sorted(link.refused)),
+            *self._uplink.problems,
             *self.plant.failures.values(),
             self._reporter.problem,
             journal.damage,
@@ -139,8 +141,8 @@ class Agent:
             self._reload_problem,
         ]
         return {
-            "online": link.subscribed and link.refused < self._filters.keys(),
-            "id": self._id,
+            "online": self._uplink.online,
+            "id": self._uplink.id,
             "version": __version__,
             "time": iso(time.time()),
             "uptime": round(time.monotonic() - self._started),
@@ -168,26 +170,9 @@ class Agent:
             }
         return self.status() | {"assets": assets}
 
-    def _new_link(self, config: Config, connector: Connector) -> Link:
-        self._id = config.broker.client_id or agent_id(config.state_dir)
-        self._reporter.status_topic = status_topic(self._id)
-        self._router: Router | None = None
-        self._filters: Mapping[str, int] = {}
-        self._was_subscribed = False
-        will = encode({"online": False, "id": self._id, "version": __version__})
-        return Link(connector, self._id, (self._reporter.status_topic, will), self._signals.wake)
-
-    def _follow_link(self) -> None:
-        link, now = self._link, time.monotonic()
-        if self._router is not self.plant.router:
-            self._router, self._filters = self.plant.router, self.plant.router.subscriptions()
-            link.set_filters(self._filters, self._journal.subscriptions)
-        link.maintain(now)
-        if link.subscribed != self._was_subscribed:
-            self._was_subscribed = link.subscribed
-            self._status_at = self._tick_at = now
-            if not link.subscribed:
-                self.plant.disconnected()
+    def _connect(self, config: Config, connector: Connector) -> None:
+        self._uplink = Uplink(connector, config.state_dir, self._journal, self._signals.wake)
+        self._link, self._reporter.status_topic = self._uplink.link, self._uplink.status_topic
 
     def _wait(self) -> list[Any]:
         link = self._link
@@ -195,7 +180,7 @@ class Agent:
         writing: list[Any] = []
         if link.socket:
             (writing if link.congested else reading).append(link.socket)
-        until = min(self._tick_at, link.retry_at, self.plant.deadline)
+        until = min(self._tick_at, link.retry_at, math.inf if writing else self.plant.deadline)
         seconds = 0 if link.has_buffered and not writing else max(until - time.monotonic(), 0)
         readable, _, _ = select.select(reading, writing, [], seconds)
         if self._signals.socket in readable:
@@ -218,9 +203,8 @@ class Agent:
             status = self.status()
             systemd.describe(status["online"], status["problems"])
             if self._link.subscribed:
-                self._journal.set_subscriptions(frozenset(self._filters))
-                self._announcer.announce(self._link, self.plant, self._id)
-                self._link.deliver(self._reporter.status_topic, encode(status), retain=True)
+                self._announcer.announce(self._link, self.plant, self._uplink.id)
+                self._uplink.publish_status(status)
         self._hand_on(now, wall)
         systemd.notify("WATCHDOG=1")  # only a loop that comes round says so, broker or none
 
@@ -253,8 +237,7 @@ class Agent:
     def _say_goodbye(self) -> None:
         """Give the outbox a moment to empty, then leave a status that says we are offline."""
         link, deadline = self._link, time.monotonic() + GOODBYE_SECONDS
-        last_words = encode(self.status() | {"online": False})
-        link.deliver(self._reporter.status_topic, last_words, retain=True)
+        self._uplink.publish_status(self.status() | {"online": False})
         self._hand_on(time.monotonic(), time.time())
         while link.socket and not link.settled and (left := deadline - time.monotonic()) > 0:
             select.select([link.socket], [], [], 0 if link.has_buffered else min(left, 0.1))
