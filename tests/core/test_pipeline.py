@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -109,3 +110,14 @@ def test_any_split_into_blocks_gives_the_same_scores_and_events(model, seed):
         scores, same_events = run(list(cuts))
         np.testing.assert_allclose(scores, whole, rtol=2e-3)
         assert same_events == events
+
+
+@pytest.mark.parametrize("block", [1, 100])
+@pytest.mark.parametrize(("first_heard", "raised_at"), [(25, []), (60, [30])])
+def test_a_slow_sensor_is_not_dead_before_it_is_due(model, block, first_heard, raised_at):
+    hold = tuple(30.0 * (column == FEED_TEMP) for column in range(len(SENSORS)))
+    rows, pipeline = rows_of(100), Pipeline(replace(model, hold=hold))
+    rows.values[:first_heard, FEED_TEMP] = np.nan
+    for start in range(0, 100, block):
+        pipeline.process(rows.part(slice(start, start + block)))
+    assert [time for event, time, _ in story(pipeline, "data") if event == "raised"] == raised_at

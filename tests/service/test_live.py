@@ -163,3 +163,14 @@ def test_an_asset_without_a_model_is_recorded_for_training(tmp_path, broker):
     facts = json.loads(plantwatch("inspect", tmp_path / "model.onnx", "--json").stdout)
     assert (facts["sensors"], facts["period"]) == ([*SENSORS, "conversion"], 10)
     assert facts["origin"]["rows"] == 300
+
+
+def test_taking_the_model_away_clears_what_it_raised(tmp_path, broker, reactor_model):
+    client = broker.client(EVENTS)
+    with Agent(tmp_path, broker.port, asset_config(reactor_model)) as agent:
+        agent.wait()
+        send(client, reactor_rows(50, seed=3, fault=(30, 50)))
+        client.wait(EVENTS)
+        agent.configure(asset_config(None))
+        agent.process.send_signal(signal.SIGHUP)
+        assert client.wait(EVENTS, 2)[1]["event"] == "cleared"

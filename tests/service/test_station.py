@@ -9,6 +9,7 @@ from plantwatch_agent.adapters.history import HistoryStore
 from plantwatch_agent.config import Asset
 from plantwatch_agent.core.alarms import Panel
 from plantwatch_agent.errors import UserError
+from plantwatch_agent.service.discovery import Discovery
 from plantwatch_agent.service.station import Station
 from tests.support.plants import START
 
@@ -57,3 +58,28 @@ def test_a_sensor_that_is_discovered_late_costs_no_reading(station):
 def test_a_model_that_does_not_exist_yet_gets_a_hint_to_record(station, tmp_path):
     with pytest.raises(UserError, match=r"new\.onnx.*leave out `model`"):
         station(topic="t", model=tmp_path / "new.onnx")
+
+
+def test_a_slow_source_of_unknown_period_is_not_silent_until_it_stops(station):
+    asset = station(topic="t")
+    for second in range(1, 1000):
+        if second % 60 == 30 and second < 600:
+            asset.receive(0, "t", b'{"x": 1}', second, START + second)
+            asset.advance()
+        asset.tick(second, START + second, True)
+    assert [(event.event, event.time - START) for event in asset.panel.events] == [("raised", 751)]
+
+
+def test_many_new_sensors_change_the_recorded_columns_once(station):
+    asset, layouts = station(topic="t/{sensor}"), set()
+    for second, name in enumerate(["x", "x", *range(300), "x", "x"]):
+        asset.receive(0, f"t/{name}", b"1", second, START + second)
+        layouts.add(len(asset.intake.names))
+    assert layouts == {0, 1, 301}
+
+
+def test_messages_without_a_number_are_not_kept_for_ever():
+    discovery = Discovery(Asset(name="a", topic="t"))
+    payload = json.dumps({"note": "x" * 100_000}).encode()
+    released = [discovery.take((0, "t", payload, 0, 0)) for _ in range(100)]
+    assert sum(map(len, released)) >= 89

@@ -2,6 +2,8 @@
 
 LEAST_PATIENCE = 11.0  # seconds; a common gateway default is to send a batch every ten
 PERIODS = 3.0
+UNKNOWN_PERIOD = 100.0  # seconds, taken for an asset without a period until its pace has shown
+ROWS_TO_LEARN = 3
 BURST = 1.0  # seconds within which messages count as one arrival
 
 

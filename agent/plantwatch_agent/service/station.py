@@ -12,7 +12,7 @@ from plantwatch_agent.core.alarms import Cause, Panel
 from plantwatch_agent.core.aligner import Rows
 from plantwatch_agent.core.clock import PAUSE
 from plantwatch_agent.core.scores import Scores
-from plantwatch_agent.core.silence import Silence
+from plantwatch_agent.core.silence import ROWS_TO_LEARN, UNKNOWN_PERIOD, Silence
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.service.discovery import Discovery
 from plantwatch_agent.service.intake import Intake
@@ -95,7 +95,8 @@ class Station:
         self.intake.clock.tick(now, wall)
         time = self.intake.clock.present(now, wall)
         self.panel.tick(now, time)
-        silent = self._silence.is_silent(now, self.period, self.intake.aligner.coast)
+        period = self.period or (UNKNOWN_PERIOD if self.rows < ROWS_TO_LEARN else None)
+        silent = self._silence.is_silent(now, period, self.intake.aligner.coast)
         if silent and not self.panel.cause("data", "silent"):
             self.panel.set_cause("data", "silent", self._why_silent(connected), time)
         return bool(self.watch and self.watch.refresh(time) and self._follow_layout())
@@ -173,7 +174,7 @@ class Station:
     def _discover(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
         assert self._discovery
         released = self._discovery.take((source, topic, payload, now, wall))
-        if released and self._discovery.sensors != self.intake.layout[0]:
+        if released and self._discovery.count != len(self.intake.layout[0]):
             self.intake.aligner.former.close()
             self.advance()
             self._follow_layout()
