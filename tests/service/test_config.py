@@ -33,6 +33,14 @@ def test_the_environment_overrides_the_file(tmp_path, monkeypatch):
     assert [(a.time_field, a.alarms.on_delay) for a in config.asset] == [("at", None), ("at", 30)]
 
 
+def test_the_environment_sets_lists_numeric_names_and_keys_in_any_case(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANTWATCH_ASSET__ONLY", '["Flow", "Level"]')
+    monkeypatch.setenv("PLANTWATCH_ASSET__0__NAME", "101")
+    monkeypatch.setenv("PLANTWATCH_ASSET__0__STALE_AFTER__FLOW", "9")
+    (asset,) = load(tmp_path, ASSET + "stale_after = { Flow = 5 }").asset
+    assert (asset.only, asset.name, asset.stale_after) == (("Flow", "Level"), "101", {"Flow": 9})
+
+
 @pytest.mark.parametrize("name", ["PLANTWATCH_BROKER__HOTS", "PLANTWATCH_BROKRE__HOST"])
 def test_an_unknown_variable_is_an_error(tmp_path, monkeypatch, name):
     monkeypatch.setenv(name, "x")
@@ -51,6 +59,8 @@ def test_an_unknown_variable_is_an_error(tmp_path, monkeypatch, name):
         (ASSET + '[broker]\npassword = "hunter2"', "needs a username$"),
         (ASSET + '[broker]\nhost = "mqtt://me:hunter2@plant"', "name or address alone"),
         (ASSET + "[broker]\npassword = hunter2", "line 6"),
+        ('broker = "mqtt://me:hunter2@plant"\n' + ASSET, "broker: "),
+        (ASSET + 'stale_after = "soon"', r"asset\[0\].stale_after = 'soon'"),
         (ASSET + ASSET, "two assets are named 'reactor'"),
         (ASSET.replace('"reactor"', '"a/#"'), "cannot hold"),
         (ASSET.replace('"reactor"', '"../up"'), "cannot hold"),

@@ -133,6 +133,8 @@ class Refit(Section):
 class Asset(Source):
     """One piece of equipment. It takes a source's keys itself, or a list of sources, or both."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     name: Name
     model: FilePath | None = None  # without one, the asset is only recorded
     sensors: tuple[str, ...] = ()  # what to record while there is no model; by default all heard

@@ -1,6 +1,7 @@
 """Reading a config: the TOML file, with the environment laid over it."""
 
 import argparse
+import json
 import os
 import tomllib
 from pathlib import Path
@@ -64,9 +65,19 @@ def _environment() -> dict[str, Any]:
         if name.startswith(PREFIX) and section not in Config.model_fields:
             raise UserError(f"{name} is not a config key; write {PREFIX}SECTION__KEY")
     try:
-        return EnvSettingsSource(_Environment)()
+        keys = EnvSettingsSource(_Environment)()
     except SettingsError as error:
         raise UserError(f"{PREFIX} variables: {error}") from None
+    if isinstance(shared := keys.get("asset"), dict):  # only deeper values come decoded
+        keys["asset"] = {key: _as_list(value) for key, value in shared.items()}
+    return keys
+
+
+def _as_list(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) and value.startswith("[") else value
+    except ValueError:
+        return value
 
 
 def _overlay(base: Any, over: Any) -> Any:
@@ -82,11 +93,14 @@ def _overlay(base: Any, over: Any) -> Any:
             for position in sorted(items | picked)
         ]
     table = base if isinstance(base, dict) else {}
+    spelt = {key.lower(): key for key in table}  # variables lose the case of a sensor's name
+    over = {spelt.get(key, key): value for key, value in over.items()}
     return table | {key: _overlay(table.get(key), value) for key, value in over.items()}
 
 
 def _explain(detail: "ErrorDetails") -> str:
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
+    parts = [part for part in detail["loc"] if "constrained-" not in str(part)]  # a union's arms
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
     key, seen = key.lstrip("."), detail["input"]
     if key == "asset" and detail["type"] != "value_error":
         return "needs at least one [[asset]] section, in double brackets"
@@ -94,5 +108,6 @@ def _explain(detail: "ErrorDetails") -> str:
         return f"{key} is not a known key"
     if detail["type"] == "missing":
         return f"{key} is required"
-    shown = f" = {seen!r}" if isinstance(seen, str | int | float) and "password" not in key else ""
+    secret = "password" in key or "@" in str(seen)  # as in mqtt://user:password@host
+    shown = f" = {seen!r}" if isinstance(seen, str | int | float) and not secret else ""
     return f"{key}{shown}: {detail['msg'].removeprefix('Value error, ')}"
