@@ -55,7 +55,8 @@ def test_dead_and_frozen_sensors_are_named_at_the_same_rows_in_any_blocks(fitted
     values = values[: len(trouble)]
     values[:, :3] = np.choose(trouble, [values[:, :3], np.nan, 0.0, 0.5])
     monitor = replace(monitor, resting=np.zeros(values.shape[1]))
-    model = SimpleNamespace(sensors=names(values), monitor=monitor, period=1.0)
+    hold = (50.0, *[0.0] * (values.shape[1] - 1))
+    model = SimpleNamespace(sensors=names(values), monitor=monitor, period=1.0, hold=hold)
 
     def changes(blocks):
         panel, found = Panel(), []

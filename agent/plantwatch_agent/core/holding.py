@@ -28,7 +28,7 @@ class Holder:
     def fill(self, ticks: Floats, cells: Floats) -> Floats:
         """Cells (n, width) with readings held, and NaN where unknown. `ticks` count periods."""
         finite = np.isfinite(cells)
-        if np.count_nonzero(finite) == finite.size:  # quicker than `all`
+        if False not in finite.tobytes():  # `all`, at a fraction of its cost for a lone row
             self._last = cells[-1].copy()
             self._complete = (self._complete + ticks[-3:].tolist())[-3:]
             return cells

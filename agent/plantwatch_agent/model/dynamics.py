@@ -103,7 +103,8 @@ class Follower:
     def step(self, past: Past, along: Reals, mode: int) -> Past | None:
         """`follow` for one calm row (rank,) after a settled past. None if it needs bounding."""
         dynamics = self._dynamics
-        latest = np.concatenate([past.along[1:], along[None]], dtype=np.float32)
+        latest = past.along.copy()
+        latest[:-1], latest[-1] = past.along[1:], along
         error = prediction_errors(dynamics.filters, latest[::-1])
         size = float(error @ error) * dynamics.weights.item(mode)
         if size > dynamics.ceiling:

@@ -1,7 +1,7 @@
 """Kernels, on the array API so that the same code scores with NumPy and traces to ONNX."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -10,9 +10,24 @@ from plantwatch_agent.model.arrays import Array
 KernelName: TypeAlias = Literal["rbf", "polynomial", "linear"]
 
 
+def namespace(x: Array) -> Any:
+    """The array API for `x`. Asking NumPy for it runs an import, which a lone row would feel."""
+    return np if type(x) is np.ndarray else x.__array_namespace__()
+
+
 def squared_lengths(x: Array) -> Array:
     """(..., columns) -> (...)"""
-    return x.__array_namespace__().vecdot(x, x)
+    return namespace(x).vecdot(x, x)
+
+
+def _extended(x: Array) -> Array:
+    """[x, |x|², 1]: (..., columns) -> (..., columns + 2)"""
+    if x.ndim == 1:  # a lone row, which is never traced
+        row = np.empty(len(x) + 2, x.dtype)
+        row[:-2], row[-2], row[-1] = x, x @ x, 1
+        return row
+    xp, lengths = namespace(x), squared_lengths(x)[:, None]
+    return xp.concat([x, lengths, xp.ones_like(lengths)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -32,7 +47,7 @@ class Kernel:
         if self.name != "rbf":
             return y.mT * (1 / self.width)
         # With these two extra rows, one matrix product gives −|x − y|² / width.
-        xp = y.__array_namespace__()
+        xp = namespace(y)
         lengths = squared_lengths(y)[None, :]
         return xp.concat([2 * y.mT, -xp.ones_like(lengths), -lengths]) * (1 / self.width)
 
@@ -40,17 +55,14 @@ class Kernel:
         """k(x, y), given `prepare(y)`: (..., columns) -> (..., m)"""
         if self.name != "rbf":
             return self._of_products(x @ prepared)
-        xp = x.__array_namespace__()
-        lengths = xp.vecdot(x, x)[..., None]
-        ones = lengths**0  # far quicker than `ones_like` for a lone row
-        powers = xp.concat([x, lengths, ones], axis=-1) @ prepared
+        xp, powers = namespace(x), _extended(x) @ prepared
         # Fresh memory for a second array of this size would cost more than the arithmetic.
         return np.exp(powers, out=powers) if xp is np else xp.exp(powers)
 
     def diagonal(self, x: Array) -> Array:
         """k(x, x) for each row: (..., columns) -> (...)"""
         if self.name == "rbf":
-            return x.__array_namespace__().ones_like(x[..., 0])
+            return namespace(x).ones_like(x[..., 0])
         return self._of_products(squared_lengths(x) * (1 / self.width))
 
     def _of_products(self, products: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantwatch_agent.model.arrays import Array, Floats, Floats32, Ints
-from plantwatch_agent.model.kernels import Kernel
+from plantwatch_agent.model.kernels import Kernel, namespace
 
 # Rows are standardised in float64. The rest is float32 where the trainer found that to be enough.
 Reals: TypeAlias = NDArray[np.floating[Any]]
@@ -60,7 +60,7 @@ class Ellipsoid:
         if not self.rest:
             return distances
         # From the pull, since the same difference of the rows' own lengths is lost in float32.
-        xp, inside = along.__array_namespace__(), along * self.precisions
+        xp, inside = namespace(along), along * self.precisions
         outside = (xp.vecdot(pull, pull) - xp.vecdot(inside, inside))[..., None]
         return distances + outside * xp.asarray([0.0, 1 / self.rest], dtype=along.dtype)
 
@@ -157,7 +157,7 @@ class Assessment(NamedTuple):
 
 
 def standardise(monitor: Monitor, x: Array) -> Array:
-    xp = x.__array_namespace__()
+    xp = namespace(x)
     bounded = xp.minimum(xp.maximum(x, monitor.lowest), monitor.highest)
     bounded -= monitor.mean
     bounded /= monitor.unit
@@ -168,7 +168,7 @@ def locate(modes: Modes | None, standard: Array) -> tuple[Array | None, Array]:
     """Each row's mode, and its deviation from that mode's centre."""
     if modes is None:
         return None, standard
-    xp = standard.__array_namespace__()
+    xp = namespace(standard)
     mode = xp.argmax(standard @ modes.pulls - modes.offsets, axis=-1)
     return mode, standard - xp.take(modes.centres, mode, axis=0)
 
@@ -189,7 +189,7 @@ def measure(
 
 
 def assess(monitor: Monitor, standard: Array) -> Assessment:
-    xp = standard.__array_namespace__()
+    xp = namespace(standard)
     mode, deviations, along, kernel, linear, drops = measure(monitor, standard)
     weights = [monitor.kernel_weights, monitor.linear_weights, monitor.single_weights]
     if mode is not None:

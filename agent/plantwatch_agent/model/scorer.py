@@ -48,9 +48,9 @@ class MonitorScorer:
         """The next rows (rows, sensors), NaN where unknown. No lag reaches back over `starts`."""
         source = (self._past, values, starts)
         if len(values) == 1 and self._calm and not starts[0] and (row := self._if_calm(values[0])):
-            found = np.array(row)
+            found, nobody = np.array(row), _NOBODY[:1].copy()
             return MonitorScores(
-                found[:1], found[1:2], found[2:3], found[3:], _NOBODY[:1].copy(), values, source
+                found[:1], found[1:2], found[2:3], found[3:], nobody, values, source
             )
         if 0 < len(values) <= self._block:
             return MonitorScores(*self._score_block(values, starts), source)
