@@ -4,6 +4,7 @@ import os
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import onnx
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from plantwatch_trainer.packing import pack, replace_arrays
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 with warnings.catch_warnings(action="ignore"):
     import ndonnx
+    from spox.opset.ai.onnx.v17 import matmul
 
 INPUT = "x"
 
@@ -43,11 +45,11 @@ def _trace(model: Model) -> onnx.ModelProto:
 
     model = replace_arrays(model, argument)
     x = ndonnx.argument(shape=("rows", len(model.sensors)), dtype=ndonnx.float64)
-    outputs = monitor_outputs(model.monitor, x)
-    outputs |= {_output_name(sensor.target): soft_output(sensor, x) for sensor in model.soft}
+    with patch.object(ndonnx.Array, "__matmul__", _plain_product):
+        outputs = monitor_outputs(model.monitor, x)
+        outputs |= {_output_name(sensor.target): soft_output(sensor, x) for sensor in model.soft}
     proto = ndonnx.build({INPUT: x, **weights}, outputs)
     graph = proto.graph
-    _unguard_products(graph)
     del graph.input[1:]
     graph.name = "plantwatch"
     graph.doc_string = "x: consecutive complete rows, in the order of the manifest's sensors."
@@ -55,15 +57,11 @@ def _trace(model: Model) -> onnx.ModelProto:
     return proto
 
 
-def _unguard_products(graph: onnx.GraphProto) -> None:
-    """ndonnx wraps each matrix product in a 29 kB `If` for empty inputs, which we never have."""
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.name == "else_branch" and attribute.g.node[0].op_type == "MatMul":
-                node.CopyFrom(
-                    onnx.helper.make_node("MatMul", attribute.g.node[0].input, node.output)
-                )
-                break
+def _plain_product(left: ndonnx.Array, right: ndonnx.Array) -> ndonnx.Array:
+    """ndonnx guards each product against empty inputs, at 29 kB and a fifth of a second apiece."""
+    dtype = ndonnx.result_type(left, right)
+    factors = (factor.astype(dtype, copy=False).unwrap_spox() for factor in (left, right))
+    return ndonnx.asarray(matmul(*factors))
 
 
 def _output_name(target: str) -> str:

@@ -45,7 +45,7 @@ class Connector:
         host, port = self.broker.address
         try:
             if persistent and self.broker.protocol == "5":
-                session = Properties(PacketTypes.CONNECT)
+                session = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
                 session.SessionExpiryInterval = SESSION_SECONDS
                 session.ReceiveMaximum = UNACKNOWLEDGED
                 client.connect(
