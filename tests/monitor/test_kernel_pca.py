@@ -85,3 +85,12 @@ def test_chunks_add_up_to_the_whole(rng):
         for chunks in ([rows], np.array_split(rows, 17))
     )
     np.testing.assert_allclose(whole, pieces, rtol=1e-3)
+
+
+@pytest.mark.parametrize("width", [20.0, 1e-3])  # the second makes every variance equal
+def test_finding_only_the_leading_components_changes_no_variance_or_spe(rng, width):
+    kernel, rows = Kernel("rbf", width), rng.normal(size=(200, 5))
+    few, every = (decompose(kernel, np.eye(5), rows, [rows], most) for most in (4, None))
+    np.testing.assert_allclose(few.variances[:4], every.variances[:4], rtol=1e-6)
+    spe = [spectrum.keep(4).statistics(rows)[:, 1].mean() for spectrum in (few, every)]
+    assert spe[0] == pytest.approx(spe[1])

@@ -42,6 +42,7 @@ def build_monitor(
 ) -> Monitor:
     """A monitor with no limits yet, on scores or on flat runs. See `fit_spectrum` for `chunks`."""
     mean, ones = sample.mean + part.origin * sample.unit, np.ones((sample.modes, 2))
+    spectrum = fit_spectrum(sample, part, choice, seed, chunks, choice.components)
     return Monitor(
         mean=mean,
         scale=sample.scale,
@@ -50,7 +51,7 @@ def build_monitor(
         highest=mean + FARTHEST * sample.unit,
         modes=place_modes(part.centres - part.origin, part.ellipsoid),
         ellipsoid=part.ellipsoid,
-        kpca=fit_spectrum(sample, part, choice, seed, chunks).keep(choice.components),
+        kpca=spectrum.keep(choice.components),
         curved=choice.curved,
         kernel_weights=ones,
         linear_weights=ones,
@@ -68,6 +69,7 @@ def fit_spectrum(
     choice: KernelChoice,
     seed: int,
     chunks: Iterable[Floats] | None = None,
+    most: int | None = None,
 ) -> Spectrum:
     """Kernel PCA of `chunks` of standardised rows, or else of enough of the part's own."""
     rows = part.fitted & sample.trusted
@@ -82,7 +84,7 @@ def fit_spectrum(
     if chunks is None:
         summed = thin(rows, max(LEAST_KERNEL_ROWS, KERNEL_ROWS * choice.landmarks))
         chunks = [sample.standard[summed] - part.origin]
-    return decompose(kernel, metric, inputs, chunks)
+    return decompose(kernel, metric, inputs, chunks, most)
 
 
 def _metric(ellipsoid: Ellipsoid, choice: KernelChoice) -> Floats:

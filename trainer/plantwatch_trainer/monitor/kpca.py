@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import eigh, lapack
 
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.kernels import Kernel
@@ -17,13 +17,15 @@ WELL_CONDITIONED = 1e-3  # least eigenvalue of the landmarks' kernel matrix, ove
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Every principal component of the rows' features, largest first."""
+    """The principal components of the rows' features, largest first."""
 
     kernel: Kernel
     metric: Floats  # (sensors, inputs)
     landmarks: Floats  # as `kernel.prepare` gives them
     weights: Floats  # (landmarks, components) from kernel values to uncentred scores
-    centre: Floats  # (components,) the mean μ of those
+    centre: Floats  # (components,) the mean of those
+    mean_weights: Floats  # (landmarks,) from kernel values to μᵀz, with μ the mean feature
+    mean_length: float  # |μ|²
     variances: Floats  # (components,)
     total: float  # the variance in feature space, with what the landmarks miss
 
@@ -48,8 +50,8 @@ class Spectrum:
         """The model with the leading components, or as many as have any variance."""
         count = min(components, self.rank)
         zeros = np.zeros(len(self.weights))
-        weights = np.column_stack([self.weights[:, :count], zeros, -2 * self.weights @ self.centre])
-        offsets = np.append(-self.centre[:count], [0, self.centre @ self.centre])
+        weights = np.column_stack([self.weights[:, :count], zeros, -2 * self.mean_weights])
+        offsets = np.append(-self.centre[:count], [0, self.mean_length])
         totals = np.zeros((2, count + 2))
         totals[0, :count], totals[1, :count] = 1 / np.maximum(self.variances[:count], 1e-12), -1
         spe_only = np.array([0.0, 1.0])
@@ -67,10 +69,27 @@ def _root(gram: Floats) -> tuple[Floats, bool]:
     return lapack.dtrtri(lapack.dpotrf(gram)[0])[0], True
 
 
+def _leading(covariance: Floats, most: int | None) -> tuple[Floats, Floats]:
+    """Variances, largest first, and their axes."""
+    size, variances = len(covariance), np.empty(0)
+    if most and 4 * most <= size:  # for more than that, finding all is quicker
+        variances, axes = eigh(covariance, subset_by_index=(size - most, size - 1))
+    if len(variances) != most:  # LAPACK can also come back short where many are equal
+        variances, axes = np.linalg.eigh(covariance)
+    return np.maximum(variances[::-1], 0), axes[:, ::-1]
+
+
 def decompose(
-    kernel: Kernel, metric: Floats, landmarks: Floats, chunks: Iterable[Floats]
+    kernel: Kernel,
+    metric: Floats,
+    landmarks: Floats,
+    chunks: Iterable[Floats],
+    most: int | None = None,
 ) -> Spectrum:
-    """From `landmarks` (count, inputs) and chunks of standardised rows (rows, sensors)."""
+    """From `landmarks` (count, inputs) and chunks of standardised rows (rows, sensors).
+
+    It finds every component, or at `most` so many.
+    """
     prepared = kernel.prepare(landmarks)
     gram = kernel.against(landmarks, prepared)
     # Sums about a rough mean lose nothing to cancellation.
@@ -91,13 +110,14 @@ def decompose(
             products += similar.T @ similar
     mean = sums / count
     covariance = root.T @ (products - count * np.outer(mean, mean)) @ root / max(count - 1, 1)
-    variances, axes = np.linalg.eigh(covariance)
-    weights = root @ axes[:, ::-1]
+    variances, axes = _leading(covariance, most)
+    weights = root @ axes
     # Signs are fixed by each component's largest score among the landmarks.
     scores = (gram - rough - mean) @ weights
     weights *= np.where(scores.max(axis=0) >= -scores.min(axis=0), 1, -1)
-    centre = (mean + rough) @ weights
-    total = (diagonal / count - centre @ centre) * count / max(count - 1, 1)
+    centre, feature = (mean + rough) @ weights, (mean + rough) @ root
+    length = float(feature @ feature)
+    total = (diagonal / count - length) * count / max(count - 1, 1)
     return Spectrum(
-        kernel, metric, prepared, weights, centre, np.maximum(variances[::-1], 0), total
+        kernel, metric, prepared, weights, centre, root @ feature, length, variances, total
     )
