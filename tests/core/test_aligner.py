@@ -153,3 +153,9 @@ def test_a_chatty_sensor_splits_no_round_of_the_others(rate):
     samples += [(k / rate + 0.003, {0: 0.0}) for k in range(300 * rate)]
     rows = feed(Aligner(1, [0] * 6), *sorted(samples, key=lambda sample: sample[0]))
     assert rows.values.tolist() == [[0, *[k] * 5] for k in range(300)]
+
+
+def test_without_a_period_a_round_need_not_come_in_order_of_time():
+    samples = [(t - c / 100, {c: float(t)}) for t in range(20) for c in range(3)]
+    rows = feed(Aligner(None, [0, 0, 0]), *samples)
+    assert rows.values.tolist() == [[t] * 3 for t in range(20)]

@@ -11,9 +11,9 @@ T0, YEAR = 1.7e9, 3.15e7
 class Asset:
     """Each of `devices` sends one sensor, whose value is the number of the round."""
 
-    def __init__(self, devices):
-        self.aligner = Aligner(1, [0] * devices)
-        self.clock = Clock(self.aligner, 1)
+    def __init__(self, devices, period=1):
+        self.aligner = Aligner(period, [0] * devices)
+        self.clock = Clock(self.aligner, period)
 
     def send(self, device, time, number, now):
         self.clock.add(f"d{device}", Sample(time, [device], [float(number)]), now, T0 + now)
@@ -51,8 +51,9 @@ def test_a_gap_or_a_step_of_every_clock_loses_no_row(devices, step, pace):
 @pytest.mark.parametrize("error", [YEAR, 60, -60, -YEAR])
 @pytest.mark.parametrize("wrong", [0, 2])
 @pytest.mark.parametrize("since", [0, 10])
-def test_a_device_with_a_wrong_clock_keeps_being_monitored(error, wrong, since):
-    asset = Asset(3)
+@pytest.mark.parametrize("period", [1, None])
+def test_a_device_with_a_wrong_clock_keeps_being_monitored(error, wrong, since, period):
+    asset = Asset(3, period)
     for number in range(40):
         for device in range(3):
             off = error * (device == wrong and number >= since)
@@ -117,3 +118,29 @@ def test_a_lone_row_after_a_gap_is_scored_unless_it_is_far_ahead(devices, gap, a
             asset.send(device, time, number, 0)
     asset.clock.tick(2, T0 + 2 + age)
     assert asset.complete_rounds() == [0, 1, 2][: 2 + scored]
+
+
+@pytest.mark.parametrize("speed", [5, 30, 200])
+def test_a_device_that_returns_with_its_backlog_disturbs_no_other(speed):
+    asset, sent = Asset(4), 10
+    for number in range(800):
+        for device in range(number >= 10, 4):
+            asset.send(device, T0 + number, number, number)
+        for _ in range(speed * (number >= 600)):
+            if sent <= number:
+                asset.send(0, T0 + sent, sent, number)
+                sent += 1
+    rows = asset.aligner.take()
+    assert rows.values[:790, 1:].tolist() == [[number] * 3 for number in range(790)]
+    assert not (rows.times - T0 - rows.values[:, 0] > 3).any()
+    assert np.isfinite(rows.values[-5:]).all()
+
+
+@pytest.mark.parametrize("interval", [1, 60, 86_400])
+@pytest.mark.parametrize("devices", [1, 3])
+def test_without_a_period_a_backlog_at_any_pace_is_all_rows_at_once(interval, devices):
+    asset = Asset(devices, period=None)
+    for number in range(20):
+        for device in range(devices):
+            asset.send(device, T0 + number * interval, number, 0)
+    assert asset.complete_rounds() == list(range(20))

@@ -5,6 +5,7 @@ shows which of three things happened:
 - Its device goes back to the present: the sample was a stray, and is refused.
 - Its device goes on from the new time while the rest stay: that device's clock is wrong, and an
   offset brings its samples to the present from then on.
+  But one that outruns the rest is catching up after an outage, and its old samples are late.
 - Most devices go on from the new time: there was a gap or a step, and the timeline follows.
 - Nothing follows, and most devices have moved to a time that is already past: a gap in a backlog.
 """
@@ -16,7 +17,7 @@ from dataclasses import dataclass, field
 from plantwatch_agent.core.aligner import GAP, Aligner
 from plantwatch_agent.core.readings import Sample
 
-UNTIMED_SLACK = (5.0, 3600.0)  # seconds behind and ahead that are near, where there is no period
+UNTIMED_SLACK = 5.0  # seconds that count as near, where there is no period
 PAUSE = 1.0  # seconds after which nothing more is taken to be on its way
 LONGEST_GAP = 30 * 86_400.0  # seconds; a longer one always needs a second sample
 INSTANT = 1e-6  # seconds between the arrival times of messages that were read together
@@ -34,6 +35,7 @@ class _Device:
     held: list[tuple[int, float, Sample]] = field(default_factory=list)  # order, time, sample
     held_since: float = 0.0  # monotonic
     passed_before: int = 0  # how many samples the timeline had taken by then
+    latest_before: float = 0.0  # and its newest time
 
 
 class Clock:
@@ -41,7 +43,9 @@ class Clock:
         self.dropped: Counter[str] = Counter()
         self._aligner, self._add = aligner, aligner.former.add
         self.fresh_at = -math.inf  # monotonic: when a sample last came with a new time
-        self._behind, self._ahead = (max(GAP * period, 1.0),) * 2 if period else UNTIMED_SLACK
+        self._period = period
+        self._behind = self._ahead = max(GAP * period, 1.0) if period else UNTIMED_SLACK
+        self._landed = -math.inf  # where the timeline last jumped to
         self._wait = min(self._ahead, 30.0)
         self._arrived = -math.inf
         self._devices: dict[str, _Device] = {}
@@ -112,6 +116,7 @@ class Clock:
             self._refuse(device)
         if not device.held:
             device.held_since, device.passed_before = now, self._passed
+            device.latest_before = self._latest
         if not device.held or time > device.held[-1][1]:
             self.fresh_at = now
         self._order += 1
@@ -149,15 +154,27 @@ class Clock:
         if len(moved) > stayed or (waited and not timeline_goes_on):
             self._follow(device.held[0][1] + device.offset, moved, now)
         elif timeline_goes_on and (waited or len(device.held) >= 3):
-            _, time, sample = device.held.pop()
-            self._held -= 1
+            self._correct(device, now)
+
+    def _correct(self, device: _Device, now: float) -> None:
+        """Bring a device to the present, if its clock runs at the pace of the rest."""
+        span = device.held[-1][1] - device.held[0][1]
+        if span > self._latest - device.latest_before + self._ahead:
             self._refuse(device)
-            device.offset = self._latest - time
-            self._place(device, time, sample, now)
+            return
+        _, time, sample = device.held.pop()
+        self._held -= 1
+        self._refuse(device)
+        device.offset = self._latest - time
+        self._place(device, time, sample, now)
 
     def _follow(self, time: float, moved: list[_Device], now: float) -> None:
         if time < self._latest:
             self._aligner.restart()
+        elif not self._period and 0 <= self._latest - self._landed <= self._behind:
+            # Two gaps in a row are the pace of a backlog.
+            self._ahead = min(max(GAP * (time - self._latest), self._ahead), LONGEST_GAP)
+        self._landed = time
         self._latest, self._latest_at = time, now
         released = sorted((*held, device) for device in moved for held in device.held)
         for device in moved:

@@ -41,6 +41,7 @@ class RowFormer:
         self._sensors, self._width, self._period, self._coast = sensors, width, period, coast
         self._step = FULL * period if period else 0.0
         self._early = EARLY * period if period else 0.0
+        self._reach = self._early / 3 or UNTIMED_WAIT  # how long before its row a reading may be
         self._length = self._step or math.inf
         self._wait = period or UNTIMED_WAIT
         self._times: list[float] = []  # closed rows, not yet taken
@@ -71,7 +72,7 @@ class RowFormer:
             and (time >= self._earliest or self._may_be_early(time, columns))
         ):
             self._begin(time, now)
-        counts = self._open and time >= self._opened - self._early / 3
+        counts = self._open and time >= self._opened - self._reach
         if time > self._heard:
             self._heard = time
         if counts and time > self._latest:
