@@ -1,11 +1,15 @@
 """From tables to the rows that a model is fitted on."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 from plantwatch_agent.errors import UserError
+from plantwatch_agent.model.artifact import load_model
 from plantwatch_trainer.dataset import spool
+from plantwatch_trainer.dataset.aligning import model_rows
 from plantwatch_trainer.dataset.assembly import Selection, assemble
 from plantwatch_trainer.tables.read import table_from_frame
 from tests.support.plants import START
@@ -154,3 +158,11 @@ def test_one_file_a_tag_and_month_reads_as_one_table():
 def test_files_and_options_that_do_not_fit_together_are_refused(second, selection, message):
     with pytest.raises(UserError, match=message):
         assemble([table(range(9), a=noise(9)), second], selection)
+
+
+def test_a_gap_in_a_full_table_gets_no_rows_though_the_model_holds_readings(reactor_model):
+    model = load_model(reactor_model)
+    model = replace(model, hold=(10.0,) * len(model.sensors))
+    times = [0, 10, 20, 900, 910]
+    rows = model_rows(model, table(times, **dict.fromkeys(model.sensors, noise(5))))
+    assert np.concatenate([block.times - START for block in rows]).tolist() == times

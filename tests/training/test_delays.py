@@ -3,6 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from plantwatch_agent.core.delay import Delay
+from plantwatch_agent.errors import UserError
 from plantwatch_trainer.delays import choose_delays, plant_memory
 from plantwatch_trainer.history import History
 from tests.support.plants import linear_plant
@@ -38,3 +39,12 @@ def test_a_plants_memory_is_found_despite_blanks_and_constants(memory, rows):
     values[::7, 0], values[:, 1] = np.nan, 5
     found = plant_memory(History(tuple("abcdefghijkl"), values, np.zeros(10_000, bool)))
     assert rows / 2 <= found <= 2 * rows
+
+
+def test_wild_peaks_give_finite_levels_and_no_scored_rows_a_message():
+    index = np.where(np.random.default_rng(0).random(200) < 0.3, 1e200, 0.5)
+    delays, _ = choose_delays(index, 1.0, 64)
+    assert delays.sooner
+    assert all(np.isfinite(step.index) for step in delays.sooner)
+    with pytest.raises(UserError, match="2 held-out rows"):
+        choose_delays(np.array([0.5, np.nan, 0.5]), 1.0)

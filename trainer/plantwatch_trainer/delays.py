@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.model.manifest import Delays, Step
 from plantwatch_trainer.history import History
@@ -29,6 +30,7 @@ MOST_OFF_SECONDS = 60.0
 MEMORY_SECONDS = 200.0  # the most that a plant's slowness adds
 THRESHOLD_QUANTILE = 0.9
 MEMORY_SAMPLE = 20_000
+MOST_INDEX = 1e15  # keeps the powers of a wild peak finite
 
 
 class _Tail(NamedTuple):
@@ -49,16 +51,22 @@ class _Tail(NamedTuple):
         """The level passed at this rate. Far over the limit, tails are heavy: a power law."""
         base = max(self.threshold, 0.01)
         spread = _upper_mean(np.log(np.maximum(self.peaks / base, 1)))
-        fitted = base * max(len(self.peaks) / (self.rows * rate), 1) ** spread
+        rarer = math.log(max(len(self.peaks) / (self.rows * rate), 1))
+        fitted = base * math.exp(min(rarer * spread, math.log(MOST_INDEX)))
         # A lone high peak barely moves the fit, yet one seen in hours will be outdone in days.
-        return max(float(fitted), float(self.peaks.max()) ** 2)
+        return max(fitted, float(self.peaks.max()) ** 2)
 
 
 def choose_delays(
     held_out_index: Floats, period: float | None, memory: int = 0
 ) -> tuple[Delays, float]:
     """The delays, and the rows to expect between false alarms. `memory` is `plant_memory`'s."""
-    index = held_out_index[np.isfinite(held_out_index)]
+    index = np.minimum(held_out_index[np.isfinite(held_out_index)], MOST_INDEX)
+    if len(index) < LEAST_ON_ROWS:
+        raise UserError(
+            f"too little data: {len(index)} held-out rows could be scored, and the alarm's delays "
+            "rest on them; export a longer period, with fewer blanks"
+        )
     period = period or UNTIMED_PERIOD
     day = 86_400 / period  # rows
     long_wait = max(LONG_WAIT / period, LONG_WAIT_ROWS)

@@ -42,6 +42,11 @@ def aligned(
         dropped.update(aligner.former.dropped)
 
 
+def _is_sparse(table: Table, names: Sequence[str]) -> bool:
+    """Where most cells are filled, each line is a row, and a gap is no sign of standing values."""
+    return bool(np.isnan(next(table.chunks(names))).mean() > 0.5)
+
+
 def model_rows(model: Model, table: Table, dropped: Counter[str] | None = None) -> Iterator[Rows]:
     """The rows that a model would score."""
     absent = [name for name in model.sensors if name not in table.names]
@@ -51,7 +56,8 @@ def model_rows(model: Model, table: Table, dropped: Counter[str] | None = None) 
             f"it has {listed(table.names) or 'none of them'}"
         )
     if not table.long:
-        return aligned(table, model.sensors, model.period, model.hold, dropped)
+        coasts = any(model.hold) and _is_sparse(table, model.sensors)
+        return aligned(table, model.sensors, model.period, model.hold, dropped, coasts)
     # A tag that is not listed is unchanged, for as long as it could be flat and not be frozen.
     flat = np.where(model.monitor.flat_limits > 0, model.monitor.flat_limits, np.inf)
     hold, on_change = np.maximum(model.hold, flat).tolist(), bool(np.median(model.hold))

@@ -56,9 +56,9 @@ class Overlaps:
         weights = np.sqrt(np.arange(2, rows.values.shape[1] + 2))
         marks = rows.times + 1j * np.nansum(rows.values * weights, axis=1)
         self._marks.append(marks)
-        return np.searchsorted(self._earlier, marks) < np.searchsorted(
-            self._earlier, marks, "right"
-        )
+        first, end = (self._earlier.searchsorted(marks, side) for side in ("left", "right"))
+        found: Bools = first < end
+        return found
 
     def end_table(self) -> None:
         self._earlier = np.sort(np.concatenate(self._marks))
