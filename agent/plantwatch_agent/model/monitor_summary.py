@@ -75,7 +75,10 @@ def describe(summary: MonitorSummary) -> list[str]:
     ]
     if summary.rows_incomplete:
         lines.append(f"Estimated missing cells in {summary.rows_incomplete:,} of them.")
-    lines += [f"Left out {out.rows:,} rows {CAUSES[out.what]}." for out in summary.left_out]
+    lines += [
+        f"Left out {out.rows:,} row{'s' * (out.rows > 1)} {CAUSES[out.what]}."
+        for out in summary.left_out
+    ]
     lines += [f"{NOTES[note.kind]}: {_listed(note.sensors)}." for note in summary.notes]
     lines.append(
         f"Expect about {_percent(summary.false_alarm_rate)} of healthy rows to exceed a limit; "

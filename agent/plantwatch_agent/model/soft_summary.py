@@ -65,33 +65,33 @@ def describe(summary: SoftSummary) -> list[str]:
     """The summary in plain words, a line at a time."""
     left_out = f" ({summary.left_out:,} more left out as implausible)" if summary.left_out else ""
     lines = [
-        f"Soft sensor for {summary.target}: {METHOD_NAMES[summary.method]}, "
+        f"Method: {METHOD_NAMES[summary.method]}, "
         f"fitted on {summary.samples:,} lab values{left_out}.",
-        f"  {_verdict(summary)}",
-        f"  Errors on {summary.folds} held-out blocks:",
+        _verdict(summary),
+        f"Errors on {summary.folds} held-out blocks:",
     ]
     for score in summary.methods:
         chosen = " (chosen)" if score.method == summary.method else ""
         lines.append(
-            f"    {METHOD_NAMES[score.method]:<20} RMSE {score.rmse:<10.4g} R² {score.r2:<6.3f} "
+            f"  {METHOD_NAMES[score.method]:<20} RMSE {score.rmse:<10.4g} R² {score.r2:<6.3f} "
             f"{score.settings}{chosen}"
         )
-    lines.append(f"    {'predicting the mean':<20} RMSE {summary.mean_rmse:.4g}")
+    lines.append(f"  {'predicting the mean':<20} RMSE {summary.mean_rmse:.4g}")
     if summary.hedge:
         lines.append(
-            f"  The errors drift, so {summary.hedge:.0%} of the prediction is left to PLS, which "
+            f"The errors drift, so {summary.hedge:.0%} of the prediction is left to PLS, which "
             f"ages better. Together they give RMSE {summary.rmse:.4g}."
         )
     if swarm := summary.swarm:
         lines.append(
-            f"  Kernel weights in the search: the swarm's gave RMSE {swarm.rmse:.4g}, equal "
+            f"Kernel weights in the search: the swarm's gave RMSE {swarm.rmse:.4g}, equal "
             f"weights {swarm.equal_weights_rmse:.4g}, and the best single kernel "
             f"({swarm.single_kernel}) {swarm.single_kernel_rmse:.4g}."
         )
     lags = f"up to {_rows(summary.reach)} back" if summary.reach else "none, only the present row"
-    lines.append(f"  Input lags: {lags}.")
+    lines.append(f"Input lags: {lags}.")
     if summary.predictable and summary.influences:
-        lines.append(f"  Inputs that matter: {', '.join(map(_influence, summary.influences))}.")
+        lines.append(f"Inputs that matter: {', '.join(map(_influence, summary.influences))}.")
     return lines
 
 

@@ -100,6 +100,8 @@ def _sort_out(
     check_together(rest, sensors)
     unused = [name for name in column_names(labs) if name not in aside]
     notes = [f"In a lab file and not a target, so not used: {listed(unused)}."] if unused else []
+    if aside:
+        notes.append(f"Not inputs, being targets or ignored: {listed(aside)}.")
     return side_by_side(rest, sensors), labs, sensors, notes
 
 
