@@ -119,13 +119,15 @@ def footprint(rig, model):
     found.append(("One asset at 1 Hz, with a soft sensor", *load(rig, config, 1, 10)))
     copies = [shutil.copy(model, rig.folder / f"a{n}.onnx") for n in range(ASSETS)]
     config = "".join(asset_config(path, f"a{n}", f"plant/a{n}") for n, path in enumerate(copies))
-    found.append((f"{ASSETS} assets at 1 Hz", *load(rig, config, ASSETS, ASSET_SECONDS)))
+    for when, spread in (("on one scan", 0), ("spread over the second", 1)):
+        figures = load(rig, config, ASSETS, ASSET_SECONDS, spread)
+        found.append((f"{ASSETS} assets at 1 Hz, {when}", *figures))
     header = ["", "Start to online", "Share of a core", "Wake-ups a second", "Peak memory"]
     print_table("Footprint, 52 sensors an asset", header, found)
 
 
-def load(rig, config, assets, seconds):
-    """Rows are spread over each second, so that each is scored alone: the costly case."""
+def load(rig, config, assets, seconds, spread=1):
+    """Spread over each second, few rows share a wake-up, and caches are cold: the costly case."""
     data = rows(3 * seconds, 4)
     with rig.agent(config) as agent:
         rig.results.clear()
@@ -137,7 +139,7 @@ def load(rig, config, assets, seconds):
         began, cpu, woken = time.perf_counter(), cpu_seconds(agent), switches().voluntary
         for second, row in enumerate(data[2 * seconds :]):
             for number in range(assets):
-                time.sleep(max(began + second + number / assets - time.perf_counter(), 0))
+                time.sleep(max(began + second + spread * number / assets - time.perf_counter(), 0))
                 rig.send(f"plant/a{number}", row)
         time.sleep(max(began + seconds - time.perf_counter(), 0))
         wait_for(lambda: len(rig.results) >= 3 * assets * seconds)

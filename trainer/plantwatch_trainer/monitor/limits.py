@@ -13,7 +13,7 @@ from plantwatch_trainer.monitor.settings import LimitMethod, MonitorSettings
 
 # The parts, as columns: the kernel's T² and SPE, the ellipsoid's, the worst sensor, and `dynamic`.
 PARTS = 6
-KERNEL, LINEAR, RELATION, SINGLE, DYNAMIC = slice(0, 2), slice(2, 4), 3, 4, 5
+KERNEL, LINEAR, CURVE, RELATION, SINGLE, DYNAMIC = slice(0, 2), slice(2, 4), 1, 3, 4, 5
 # How they share the false-alarm rate:
 FLAT_SHARES = (0.02, 0.03, 0.06, 0.09, 0.1, 0.7)
 CURVED_SHARES = (0.03, 0.6, 0.05, 0.06, 0.06, 0.2)
@@ -24,6 +24,7 @@ JUMP = 3.0  # times the largest healthy error
 # whose smoothing hides more independent rows than it shows.
 DOUBT, DYNAMIC_DOUBT = 8.0, 2.5
 RESAMPLED_ROWS, RESAMPLED_RUN = 40_000, 4
+STRETCHES, WITNESSES = 40, 5  # see `_without_lone_trips`
 NEGLIGIBLE = 1e-6
 
 
@@ -94,6 +95,20 @@ def _smoothed_tail(errors: Floats, smoothed: Floats, method: LimitMethod) -> Tai
     return replace(seen, ordered=np.sort(shuffled), variance=0.0)
 
 
+def _without_lone_trips(errors: Floats, rate: float) -> Floats:
+    """The kernel's held-out errors (rows,), cut off at a level that several stretches reach.
+
+    A slow plant visits some parts of its curve only once. Held out, such a trip is far from all
+    that the fold has seen, and by itself would set a limit that no fault reaches. The final model
+    has learnt that part of the curve.
+    """
+    witnesses = min(WITNESSES, int(rate * len(errors) / 2))
+    if witnesses < 2 or len(errors) < STRETCHES:
+        return errors
+    peaks = sorted(stretch.max() for stretch in np.array_split(errors, STRETCHES))
+    return np.minimum(errors, peaks[-witnesses])
+
+
 def share_rate(choice: KernelChoice) -> Floats:
     """(PARTS,) how the false-alarm rate is divided between the parts."""
     if choice.name != "rbf":
@@ -112,7 +127,10 @@ def calibrate(
     parts *= weights[mode]
     errors = parts[:, DYNAMIC].copy()
     known = ~np.isnan(errors)
-    tails = [measure_tail(part, DOUBT) for part in parts[trusted, :DYNAMIC].T]
+    static = parts[trusted, :DYNAMIC]
+    if method == "auto" and shares[CURVE] == CURVED_SHARES[CURVE]:
+        static[:, CURVE] = _without_lone_trips(static[:, CURVE], rate * shares[CURVE])
+    tails = [measure_tail(part, DOUBT) for part in static.T]
     ceiling = float(np.quantile(errors[known], 0.99)) + NEGLIGIBLE
     for _ in range(4):  # the ceiling depends on the limit, and the limit on the ceiling
         bounded, used = np.minimum(errors, ceiling), ceiling
