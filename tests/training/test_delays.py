@@ -4,9 +4,10 @@ from scipy.signal import lfilter
 
 from plantwatch_agent.core.delay import Delay
 from plantwatch_agent.errors import UserError
+from plantwatch_trainer.api import fit
 from plantwatch_trainer.delays import choose_delays, plant_memory
 from plantwatch_trainer.history import History
-from tests.support.plants import linear_plant
+from tests.support.plants import START, linear_plant
 
 
 def healthy_index(rows, memory, seed):
@@ -48,3 +49,17 @@ def test_wild_peaks_give_finite_levels_and_no_scored_rows_a_message():
     assert all(np.isfinite(step.index) for step in delays.sooner)
     with pytest.raises(UserError, match="2 held-out rows"):
         choose_delays(np.array([0.5, np.nan, 0.5]), 1.0)
+
+
+def test_at_1_hz_a_step_in_a_sensor_that_wanders_raises_the_alarm():
+    def plant(seed):
+        warming = 0.02 * np.random.default_rng(seed).standard_normal(4000).cumsum()
+        return np.column_stack([linear_plant(4000, 6, seed), warming])
+
+    history, later = plant(0), plant(1)[:400]
+    model = fit(history, times=START + np.arange(4000))
+    assert "Wandering" in repr(model)
+    later[300:, -1] += 4 * history[:, -1].std()
+    alarm = model.score(later)["alarm"].to_numpy()
+    assert not alarm[:300].any()
+    assert alarm[305]

@@ -5,8 +5,8 @@ Smoothing would drag out any large error, so what one row can add is bounded:
 - by `Dynamics.ceiling`, as a rule;
 - by ECHO_WORTH margins from typical to the limit, for the first row over the T² or SPE limit and
   for the echoes of the last: a lone spike must not become a run of exceedances;
-- but a jump far beyond any healthy error, which T² and SPE miss, counts JUMP_WORTH ceilings, so
-  that a step in a slow sensor does become one.
+- but a jump far beyond any healthy error, which T² and SPE miss, counts JUMP_WORTH ceilings, the
+  more the larger it is, so that a step in a slow sensor becomes a run that raises the alarm.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from plantwatch_agent.model.monitor import Assessment, Monitor, Reals
 
 SMOOTHING = 0.1  # the newest row's weight
 ECHO_WORTH = 2
-JUMP_WORTH = 4
+JUMP_WORTH = (4, 40)
 MEMORY = 12  # rows over which the statistic is blamed
 LONGEST = 1024  # rows smoothed at once: the growth below must stay finite
 _GROWTH = (1 - SMOOTHING) ** -np.arange(1.0, LONGEST + 1)
@@ -148,7 +148,8 @@ class Follower:
             return sizes - dynamics.typical, calm
         since = rows_since(over, calm)
         excess = np.minimum(sizes, dynamics.ceiling) - dynamics.typical
-        excess[(since > self._lags) & (sizes > dynamics.jump)] *= JUMP_WORTH
+        jumps = (since > self._lags) & (sizes > dynamics.jump)
+        excess[jumps] *= np.clip(2 * sizes[jumps] / dynamics.jump, *JUMP_WORTH)
         margin = self._monitor.limits.dynamic - dynamics.typical
         before = np.concatenate([[calm], since[:-1]])
         echoes = np.where(over, before >= max(self._lags, 1), since <= self._lags)
