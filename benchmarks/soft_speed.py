@@ -21,7 +21,6 @@ from plantwatch_trainer.history import History
 from plantwatch_trainer.soft.fit import fit_soft_sensor
 from plantwatch_trainer.soft.folds import make_folds, rms
 from plantwatch_trainer.soft.gate import gated_refit
-from plantwatch_trainer.soft.refit import refit_soft_sensor
 from plantwatch_trainer.soft.samples import Samples
 from plantwatch_trainer.soft.search import COARSE_WIDTHS
 from plantwatch_trainer.soft.settings import SoftSettings
@@ -92,7 +91,6 @@ def cost(name, job):
 def fits(sensor):
     history, y = plant(50_000)
     arguments = sensor, history, y, SETTINGS, np.nan_to_num
-    yield cost("Refit, 50,000 × 52", partial(refit_soft_sensor, *arguments))
     yield cost("Gated refit, 50,000 × 52", partial(gated_refit, *arguments))
     yield cost("auto, 50,000 × 52", partial(fit, history, y))
     yield cost("auto, 500,000 × 52", partial(fit, *plant(500_000)))

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from plantwatch_trainer.soft.gate import gated_refit
-from plantwatch_trainer.soft.refit import refit_soft_sensor
+from plantwatch_trainer.soft.refit import refit_study
+from plantwatch_trainer.soft.samples import labelled
 from plantwatch_trainer.soft.settings import SoftSettings
+from plantwatch_trainer.soft.study import prepare
 from tests.soft.plants import NOISE, commissioned, history_of, predict, rmse
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -50,8 +52,9 @@ def test_a_bias_alone_moves_only_the_intercept_and_only_once():
 
 def test_a_refit_keeps_the_recipe_and_learns_the_new_plant():
     result, x, y = commissioned()
-    refit = refit_soft_sensor(
-        result.sensor, history_of(x[WINDOW]), 3 - y[WINDOW], SETTINGS, np.nan_to_num
-    )
+    history = history_of(x[WINDOW])
+    present, left_out = labelled(history, result.sensor.target, 3 - y[WINDOW], np.nan_to_num)
+    study = prepare(history, present, left_out, result.sensor.recipe.windows, np.nan_to_num)
+    refit = refit_study(result.sensor, history, study, SETTINGS)
     assert (refit.inputs, refit.sensor.method) == (result.inputs, result.sensor.method)
     assert rmse(predict(refit.sensor, x).value[LATER], 3 - y[LATER]) < 2 * NOISE
