@@ -1,8 +1,8 @@
 """What a release stored opens, whole, in this one.
 
-Each folder was written by the release that it names, and is never made again: a model and the scores
-that it gave, and the state folder of an agent that had recorded 260 rows and five lab results, declined
-a refit, and was stopped in an acknowledged alarm with that event still unsent.
+Each folder was written by the release that it names, and is never made again. It has a model, the
+scores that it gave, and the state folder of an agent that had recorded 260 rows and five lab
+results, declined a refit, and was stopped in an acknowledged alarm with that event still unsent.
 """
 
 import shutil
