@@ -105,7 +105,7 @@ def _without_lone_trips(errors: Floats, rate: float) -> Floats:
     witnesses = min(WITNESSES, int(rate * len(errors) / 2))
     if witnesses < 2 or len(errors) < STRETCHES:
         return errors
-    peaks = sorted(stretch.max() for stretch in np.array_split(errors, STRETCHES))
+    peaks = sorted(float(stretch.max()) for stretch in np.array_split(errors, STRETCHES))
     return np.minimum(errors, peaks[-witnesses])
 
 
