@@ -42,7 +42,8 @@ def test_a_replay_scores_as_the_file_does_and_raises_the_alarm(
         assert_same_scores(client.wait(SCORES, len(rows)), score(reactor_model, file))
         client.wait("plantwatch/reactor/alarm/process", where=lambda alarm: alarm["active"])
 
-        (alarm,) = broker.client("plantwatch/reactor/alarm/process").wait("#")
+        retained = "plantwatch/reactor/alarm/process"
+        alarm = broker.client(retained).wait(retained)[0]
         assert alarm["state"] == "unacknowledged"
         assert alarm["suspects"][0]["sensor"] == "pressure"
         assert "pressure" in alarm["message"]
