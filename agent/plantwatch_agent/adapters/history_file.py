@@ -62,7 +62,7 @@ class HistoryFile:
         """`wait` is how many seconds to wait for another process's transaction."""
         self._db = sqlite3.connect(
             f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}",
-            wait,
+            timeout=wait,
             isolation_level=None,
             uri=True,
         )
