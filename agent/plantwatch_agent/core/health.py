@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from plantwatch_agent.core.alarms import Cause, Panel
-from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.model.arrays import Bools, Floats
 from plantwatch_agent.model.frozen import FrozenWatch
 from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.model.runs import rows_since
 
 DEAD_SECONDS = 10.0
 DEAD_ROWS = (5, 30)  # the least and most rows that this may be
@@ -73,8 +74,8 @@ class SensorHealth:
         dead = np.zeros(missing.shape, np.bool_)
         watched = missing.any(axis=0) | self._named["missing"]
         self._missing_for[~watched] = 0
-        missing_for = _streaks(missing[:, watched], self._missing_for[watched])
-        present_for = _streaks(~missing[:, watched], self._present_for[watched])
+        missing_for = rows_since(~missing[:, watched], self._missing_for[watched])
+        present_for = rows_since(missing[:, watched], self._present_for[watched])
         self._missing_for[watched], self._present_for[watched] = missing_for[-1], present_for[-1]
         row = np.arange(2, len(missing) + 2)[:, None]
         before = self._named["missing"][watched]
@@ -110,10 +111,3 @@ def listed(names: Sequence[str]) -> str:
 
 def _packed(flags: Bools | None) -> bytes:
     return b"" if flags is None else flags.tobytes().rstrip(b"\0")
-
-
-def _streaks(flags: Bools, before: Ints) -> Ints:
-    """For each cell, how many rows in a row have been true, counting `before` above the first."""
-    row = np.arange(1, len(flags) + 1)[:, None]
-    streaks: Ints = row - np.maximum.accumulate(np.where(flags, -before, row))
-    return streaks

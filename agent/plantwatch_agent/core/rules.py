@@ -1,6 +1,5 @@
 """What a site adds to a model: its own delays, a running signal and specification limits."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats
 from plantwatch_agent.model.manifest import Delays
+from plantwatch_agent.model.runs import rows_since
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class StopWatch:
     def __init__(self, signal: RunningSignal, stopped: bool) -> None:
         self._signal = signal
         self._awaited = stopped  # stopped when we last knew, and the signal not heard since
-        self._running_for = 0.0 if stopped else math.inf
+        self._running_for = 0 if stopped else signal.settle_rows
 
     def update(self, values: Floats) -> Bools:
         level = values[:, self._signal.column]
@@ -39,8 +39,7 @@ class StopWatch:
             unheard = np.logical_and.accumulate(np.isnan(level))
             stopped |= unheard
             self._awaited = bool(unheard[-1])
-        row = np.arange(1, len(level) + 1)
-        running_for = row - np.maximum.accumulate(np.where(stopped, row, -self._running_for))
-        self._running_for = float(running_for[-1])
+        running_for = rows_since(stopped, self._running_for)
+        self._running_for = int(running_for[-1])
         settling: Bools = running_for <= self._signal.settle_rows
         return settling

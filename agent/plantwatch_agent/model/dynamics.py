@@ -18,6 +18,7 @@ import numpy as np
 from plantwatch_agent.model.arrays import Bools, Floats, Floats32, Ints
 from plantwatch_agent.model.estimate import REMEMBERED_HOLES, Holes, patterns
 from plantwatch_agent.model.monitor import Assessment, Monitor, Reals
+from plantwatch_agent.model.runs import rows_since
 
 SMOOTHING = 0.1  # the newest row's weight
 ECHO_WORTH = 2
@@ -44,12 +45,6 @@ class Motion(NamedTuple):
     along: Floats32  # (MEMORY + lags + rows, rank)
     ages: Ints | None  # (rows,) None if every row is far past a start
     after: Past
-
-
-def rows_since(marked: Bools, before: int) -> Ints:
-    """How many rows each is past the latest marked one; the row before these was `before` past."""
-    position = np.arange(len(marked))
-    return position - np.maximum.accumulate(np.where(marked, position, -1 - before))
 
 
 def prediction_errors(filters: Floats32, lagged: Sequence[Floats32] | Floats32) -> Floats32:

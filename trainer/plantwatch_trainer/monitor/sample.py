@@ -6,7 +6,7 @@ import numpy as np
 
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
-from plantwatch_agent.model.dynamics import rows_since
+from plantwatch_agent.model.runs import rows_since
 from plantwatch_trainer.history import History
 from plantwatch_trainer.monitor.filling import fill_missing
 from plantwatch_trainer.monitor.modes import find_modes, leading_axes

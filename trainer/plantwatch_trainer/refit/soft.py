@@ -7,8 +7,8 @@ import numpy as np
 
 from plantwatch_agent.adapters.recording import STOPPED, Recording
 from plantwatch_agent.model.arrays import Floats, Ints
-from plantwatch_agent.model.dynamics import rows_since
 from plantwatch_agent.model.estimate import estimate_missing
+from plantwatch_agent.model.runs import rows_since
 from plantwatch_trainer.history import History
 from plantwatch_trainer.refit.case import Case
 from plantwatch_trainer.soft.gate import Decision, gated_refit
