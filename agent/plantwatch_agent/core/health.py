@@ -1,7 +1,7 @@
 """The data alarm's causes that rows show: sensors that are dead, and sensors that are frozen."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from plantwatch_agent.model.arrays import Bools, Floats
 from plantwatch_agent.model.frozen import FrozenWatch
 from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.model.runs import rows_since
+from plantwatch_agent.wording import listed
 
 DEAD_SECONDS = 10.0
 DEAD_ROWS = (5, 30)  # the least and most rows that this may be
 BACK_ROWS = 3  # readings in a row after which a dead sensor counts as back
-MOST_NAMED = 8  # in a sentence; the alarm's `sensors` has them all
 
 _SENTENCES = {
     "missing": "No usable reading from {}. Check the sensor and its link.",
@@ -102,11 +102,6 @@ class SensorHealth:
     def _cause(self, key: str, flags: Bools) -> Cause | None:
         names = tuple(self._names[column] for column in flags.nonzero()[0])
         return Cause(_SENTENCES[key].format(listed(names)), names) if names else None
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
 
 
 def _packed(flags: Bools | None) -> bytes:

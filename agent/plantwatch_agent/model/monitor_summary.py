@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from plantwatch_agent.wording import counted
+
 MOST_NAMES = 8
 
 CAUSES = {
@@ -76,8 +78,7 @@ def describe(summary: MonitorSummary) -> list[str]:
     if summary.rows_incomplete:
         lines.append(f"Estimated missing cells in {summary.rows_incomplete:,} of them.")
     lines += [
-        f"Left out {out.rows:,} row{'s' * (out.rows > 1)} {CAUSES[out.what]}."
-        for out in summary.left_out
+        f"Left out {counted(out.rows, 'row')} {CAUSES[out.what]}." for out in summary.left_out
     ]
     lines += [f"{NOTES[note.kind]}: {_listed(note.sensors)}." for note in summary.notes]
     lines.append(

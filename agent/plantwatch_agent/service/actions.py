@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from plantwatch_agent.core.alarms import Kind
+from plantwatch_agent.core.readings import BAD
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.payloads.parsing import BadMessage, parse_json
 from plantwatch_agent.payloads.times import parse_time
@@ -64,7 +65,7 @@ def add_lab(station: Station, payload: bytes, now: float, wall: float) -> None:
         raise BadMessage("bad lab result", 'it must be an object with the sample\'s "time"')
     watch = station.monitored()
     results = {name: to_number(document[name]) for name in watch.model.targets if name in document}
-    usable = {name: value for name, value in results.items() if value < float("inf")}
+    usable = {name: value for name, value in results.items() if value < BAD}
     if not usable:
         raise BadMessage("bad lab result", f"it has no number for any of {watch.model.targets}")
     watch.add_lab(parse_time(document["time"], station.asset.zone), usable)

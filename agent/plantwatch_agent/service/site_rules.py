@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 
 from plantwatch_agent.config import Asset
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.rules import Rules, RunningSignal
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.manifest import Delays, Model
 from plantwatch_agent.service.intake import column_names
+from plantwatch_agent.wording import listed
 
 
 def rules_for(asset: Asset, model: Model) -> Rules:

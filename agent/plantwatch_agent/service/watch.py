@@ -11,7 +11,6 @@ from plantwatch_agent.adapters.ledger import Drift
 from plantwatch_agent.adapters.versions import Choice, Versions
 from plantwatch_agent.core.alarms import Cause, Panel
 from plantwatch_agent.core.aligner import Rows
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.pipeline import Pipeline
 from plantwatch_agent.core.rules import Rules
 from plantwatch_agent.core.scores import Scores
@@ -19,6 +18,7 @@ from plantwatch_agent.core.times import iso
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.service.labs import LabFeed
+from plantwatch_agent.wording import listed
 
 WARM_UP_ROWS = 200  # beside the soft sensors' lags; smoothing remembers no more
 NEWS_SHOWN = 10

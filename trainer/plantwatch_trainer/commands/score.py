@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from plantwatch_agent.core.aligner import GAP
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.pipeline import Pipeline
 from plantwatch_agent.core.rows import EARLY
 from plantwatch_agent.model.artifact import load_model
+from plantwatch_agent.wording import listed
 from plantwatch_trainer.commands.outputs import add_report_argument, check_report
 from plantwatch_trainer.dataset.aligning import model_rows
 from plantwatch_trainer.score_table import score_frame, write_csv

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from plantwatch_agent.core.aligner import Aligner, Rows
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.wording import listed
 from plantwatch_trainer.dataset.cadence import row_times
 from plantwatch_trainer.tables.table import Table
 

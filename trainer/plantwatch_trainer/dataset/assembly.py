@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from plantwatch_agent.core.aligner import GAP, Rows
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats
+from plantwatch_agent.wording import listed
 from plantwatch_trainer.dataset.aligning import aligned
 from plantwatch_trainer.dataset.cadence import Cadence, measure_cadence
 from plantwatch_trainer.dataset.merging import Overlaps, check_together, column_names, side_by_side

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from plantwatch_agent.core.aligner import Rows
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.readings import ABSENT
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.wording import listed
 from plantwatch_trainer.tables.table import Table
 
 

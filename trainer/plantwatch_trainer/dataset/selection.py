@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.scores import output_names
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats
+from plantwatch_agent.wording import listed
 from plantwatch_trainer.dataset.merging import column_names
 from plantwatch_trainer.tables.table import Table
 

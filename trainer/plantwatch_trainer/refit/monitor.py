@@ -6,10 +6,10 @@ import numpy as np
 
 from plantwatch_agent.adapters.ledger import MOST_ACCEPTED, Drift
 from plantwatch_agent.adapters.recording import ALARM
-from plantwatch_agent.core.health import listed
 from plantwatch_agent.core.times import iso
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.wording import listed
 from plantwatch_trainer.monitor.fit import fit_monitor
 from plantwatch_trainer.monitor.settings import MonitorSettings
 from plantwatch_trainer.refit.case import Case

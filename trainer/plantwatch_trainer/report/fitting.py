@@ -13,12 +13,12 @@ from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.description import sections
 from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.model.soft_summary import ROUGH_R2
+from plantwatch_agent.wording import counted
 from plantwatch_trainer.report import monitoring, predictions
 from plantwatch_trainer.report.markup import (
     Verdict,
     bullets,
     columns,
-    counted,
     number,
     panel,
     percent,

@@ -6,13 +6,13 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from plantwatch_agent.wording import counted
 from plantwatch_trainer.report.episodes import FIRST_KEPT, LONGEST_KEPT, Episode
 from plantwatch_trainer.report.markup import (
     Part,
     bar,
     chart,
     columns,
-    counted,
     note,
     number,
     panel,

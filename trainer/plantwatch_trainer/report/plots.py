@@ -11,7 +11,8 @@ import numpy as np
 from plantwatch_agent.core.times import iso
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.description import duration
-from plantwatch_trainer.report.markup import chart, counted, tag
+from plantwatch_agent.wording import counted
+from plantwatch_trainer.report.markup import chart, tag
 from plantwatch_trainer.report.thinning import Envelope
 
 LARGEST = 1e100  # drawn; the chart's arithmetic must not overflow

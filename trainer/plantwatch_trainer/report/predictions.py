@@ -6,17 +6,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from plantwatch_agent.model.soft_summary import METHOD_NAMES, SoftSummary
-from plantwatch_trainer.report.markup import (
-    bar,
-    chart,
-    counted,
-    note,
-    number,
-    panel,
-    percent,
-    table,
-    tag,
-)
+from plantwatch_agent.wording import counted
+from plantwatch_trainer.report.markup import bar, chart, note, number, panel, percent, table, tag
 from plantwatch_trainer.report.plots import Course, Timeline, line, scatter
 from plantwatch_trainer.report.run import (
     ABOVE,

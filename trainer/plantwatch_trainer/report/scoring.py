@@ -10,6 +10,7 @@ from plantwatch_agent.core.alarms import KINDS
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.description import sections
 from plantwatch_agent.model.manifest import Model
+from plantwatch_agent.wording import counted
 from plantwatch_trainer.dataset.targets import Samples, match, samples_in
 from plantwatch_trainer.report import monitoring, predictions
 from plantwatch_trainer.report.episodes import Episode
@@ -17,7 +18,6 @@ from plantwatch_trainer.report.markup import (
     Verdict,
     bullets,
     columns,
-    counted,
     note,
     number,
     panel,

@@ -12,13 +12,14 @@ import polars as pl
 from plantwatch_agent.core.readings import ABSENT, BAD
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.wording import counted
 from plantwatch_trainer.tables import instants, words
 from plantwatch_trainer.tables.flags import bad_rows
 from plantwatch_trainer.tables.layouts import Long, Wide
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.roles import Roles, assign_roles
 from plantwatch_trainer.tables.scan import Scan, scan_source
-from plantwatch_trainer.tables.source import Source, counted, listed, settle_names
+from plantwatch_trainer.tables.source import Source, listed, settle_names
 from plantwatch_trainer.tables.table import Table
 from plantwatch_trainer.tables.tags import key_columns, number_tags
 from plantwatch_trainer.tables.timeline import Timeline, arrange

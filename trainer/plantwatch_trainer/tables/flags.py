@@ -8,9 +8,10 @@ import polars as pl
 
 from plantwatch_agent.model.arrays import Bools
 from plantwatch_agent.payloads.values import SWITCH_WORDS
+from plantwatch_agent.wording import counted
 from plantwatch_trainer.tables import words
 from plantwatch_trainer.tables.cells import numbers_in
-from plantwatch_trainer.tables.source import Samples, counted, listed
+from plantwatch_trainer.tables.source import Samples, listed
 
 _OPC_GOOD = range(192, 220)
 _OPC_CODES = {*range(32), *range(64, 92), 128, 133, *_OPC_GOOD}

@@ -59,7 +59,3 @@ def settle_names(names: Iterable[str], wanted: Collection[str]) -> list[str]:
 def listed(names: Collection[str], most: int = 8) -> str:
     shown = ", ".join(repr(name[:60]) for name in list(names)[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,19 +10,14 @@ from typing import TextIO
 import polars as pl
 
 from plantwatch_agent.errors import UserError
+from plantwatch_agent.wording import counted
 from plantwatch_trainer.tables import words
 from plantwatch_trainer.tables.cells import Kind, column_kind, is_value, kind_of
 from plantwatch_trainer.tables.header import Header, find_header
 from plantwatch_trainer.tables.lines import SPACES, find_separator, first_lines, read_line, split
 from plantwatch_trainer.tables.numbers import has_decimal_commas
 from plantwatch_trainer.tables.options import ReadOptions
-from plantwatch_trainer.tables.source import (
-    SAMPLE_CELLS,
-    Source,
-    counted,
-    listed,
-    settle_names,
-)
+from plantwatch_trainer.tables.source import SAMPLE_CELLS, Source, listed, settle_names
 
 BLOCK_CHARS = 8 << 20
 KEEP_BYTES = 512 << 20

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
+from plantwatch_agent.wording import counted
 from plantwatch_trainer.tables import instants
-from plantwatch_trainer.tables.source import counted
 from plantwatch_trainer.tables.stamps import DAY, HOUR, MINUTE, SECOND
 
 _RESOLUTIONS = {
