@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.soft_summary import describe
@@ -26,6 +27,20 @@ def test_the_interval_covers_new_rows():
     result, x, y = commissioned()
     predictions = predict(result.sensor, x)
     assert 0.92 < np.mean((abs(predictions.value - y) < predictions.half_width)[500:]) < 0.98
+
+
+def test_the_interval_allows_for_a_drift_that_no_sensor_shows():
+    pooled, stated = [], []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(1500, 2))
+        y = x[:, 0] + lfilter([0.02], [1, -0.998], rng.normal(size=1500))
+        sensor = fit(x[:1000], y[:1000], method="pls", lags=0).sensor
+        found = predict(sensor, x[1000:])
+        pooled.append(np.mean(abs(found.value - y[1000:]) < sensor.half_width))
+        stated.append(np.mean(abs(found.value - y[1000:]) < found.half_width))
+    assert np.mean(pooled) < 0.85 < np.mean(stated) < 0.98
+    assert commissioned()[0].sensor.drift == 1
 
 
 def test_the_summary_is_plain_data_and_compares_every_method():

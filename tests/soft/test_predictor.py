@@ -32,6 +32,18 @@ def test_any_split_into_blocks_gives_the_same_answers(sensor, seed):
         np.testing.assert_allclose(np.concatenate(field), expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("settings", [{"method": "pls", "lags": 8}, {"method": "lssvm", "lags": 0}])
+def test_rows_one_at_a_time_give_the_same_answers_near_the_data_and_far_from_it(settings):
+    sensor = fit(*plant(300), width=4.0, **settings).sensor
+    sensor = dataclasses.replace(sensor, drift=1.5, fallback=Fallback(sensor.coefficients, 0.0))
+    x = plant(600, seed=1)[0] * np.linspace(0.5, 2.5, 600)[:, None]
+    predictor, whole = Predictor(sensor), predict(sensor, x)
+    rows = [predictor.predict(row[None], None, np.array([not i])) for i, row in enumerate(x)]
+    assert 0.05 < whole.outside.mean() < 0.7
+    for expected, field in zip(whole, zip(*rows, strict=True), strict=True):
+        np.testing.assert_allclose(np.concatenate(field), expected, atol=1e-8)
+
+
 def test_no_lag_reaches_back_past_a_start(sensor):
     x = plant(40)[0]
     broken = Predictor(sensor).predict(x, None, np.arange(40) % 20 == 0)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plantwatch_agent.core.lab_errors import NORMAL_95, STRAY, believable, noise_of, since_steps
-from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.arrays import Array, Floats
 from plantwatch_agent.model.predictor import HUGE, Predictions
 from plantwatch_agent.model.soft import SoftSensor
 
@@ -79,14 +79,22 @@ class LabCorrection:
             return predictions
         if self._evidence is None:
             self._evidence = _weigh(self._results, self._sensor)
-        evidence = self._evidence
-        rules = [self._rule(evidence, time) for time in times.tolist()]
-        offset, gain, half_width = rules[0] if len(rules) == 1 else np.array(rules).T
+        rules = [self._rule(self._evidence, time) for time in times.tolist()]
+        value, own_width, outside, estimated = predictions
+        if len(rules) == 1:  # plain floats are far quicker
+            corrected = np.array(self._corrected(rules[0], value.item(), own_width.item()), ndmin=2)
+            return Predictions(corrected[:, 0], corrected[:, 1], outside, estimated)
+        return Predictions(
+            *self._corrected(np.array(rules).T, value, own_width), outside, estimated
+        )
+
+    def _corrected(self, rule: Array, value: Array, own_width: Array) -> tuple[Array, Array]:
+        """The value and half width, from the model's own: of one row, or as arrays."""
+        offset, gain, half_width = rule
         # Rows unlike the training rows keep some of their wider interval. Only some, because the
         # lab results have probably been taken on such rows too.
-        widening = np.sqrt(predictions.half_width / self._sensor.half_width)
-        value = offset + gain * predictions.value
-        return Predictions(value, half_width * widening, predictions.outside, predictions.estimated)
+        widening = (own_width / self._sensor.unaided_half_width) ** 0.5
+        return offset + gain * value, half_width * widening
 
     def _rule(self, evidence: Evidence, time: float) -> Rule:
         samples_ahead = (time - evidence.newest) / evidence.spacing

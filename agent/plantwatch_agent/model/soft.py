@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from plantwatch_agent.model.arrays import Array, Floats, Ints
-from plantwatch_agent.model.kernels import Kernel, squared_lengths
+from plantwatch_agent.model.kernels import Kernel, namespace, squared_lengths
 
 Method: TypeAlias = Literal["pls", "kpls", "lssvm"]
 
@@ -81,6 +81,12 @@ class SoftSensor:
     optimism: float  # how many times larger held-out errors were than errors on fitted rows
     learnt: tuple[float, float]  # times (or rows) of the first and last lab values fitted on
     fallback: Fallback | None = None
+    drift: float = 1.0  # how many times wider the interval is while no lab results are fed back
+
+    @property
+    def unaided_half_width(self) -> float:
+        """Of the interval while no lab results are fed back."""
+        return self.half_width * self.drift
 
 
 def soft_output(sensor: SoftSensor, x: Array) -> Array:
@@ -88,7 +94,7 @@ def soft_output(sensor: SoftSensor, x: Array) -> Array:
 
     A lag that reaches back past the first row reads the first row.
     """
-    xp = x.__array_namespace__()
+    xp = namespace(x)
     rows = xp.cumulative_sum(xp.ones_like(x[:, 0], dtype=xp.int64)) - 1
     sources = xp.clip(rows[:, None] - sensor.lags, min=0)
     cells = xp.reshape(sources * x.shape[1] + sensor.columns, (-1,))
@@ -99,10 +105,9 @@ def soft_output(sensor: SoftSensor, x: Array) -> Array:
 
 def remoteness(sensor: SoftSensor, projected: Array) -> Array:
     """The squared distance to the nearest landmark in units of `far`, but at least 1: (rows,)"""
-    xp = projected.__array_namespace__()
-    nearest = xp.min(
-        squared_lengths(sensor.landmarks) - 2 * projected @ sensor.landmarks.mT, axis=1
-    )
+    xp = namespace(projected)
+    landmarks = sensor.landmarks
+    nearest = (squared_lengths(landmarks) - 2 * projected @ landmarks.mT).min(axis=1)
     return xp.maximum((nearest + squared_lengths(projected)) / sensor.far, 1.0)
 
 
@@ -113,7 +118,7 @@ def prediction(sensor: SoftSensor, centred: Array, projected: Array, remote: Arr
     """
     value = centred @ sensor.coefficients + sensor.intercept
     if sensor.terms:
-        xp = centred.__array_namespace__()
+        xp = namespace(centred)
         held = xp.minimum(xp.maximum(projected, sensor.low), sensor.high)
         for term in sensor.terms:
             value = value + term.kernel(held, sensor.landmarks) @ term.weights

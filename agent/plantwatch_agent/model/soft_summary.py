@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from plantwatch_agent.model.soft import Method, Mixture
+from plantwatch_agent.wording import counted
 
 USEFUL_R2 = 0.1  # below this, a model is not worth more than quoting the mean
 ROUGH_R2 = 0.5
+NOTABLE_DRIFT = 1.05
 METHOD_NAMES = {"pls": "PLS", "kpls": "kernel PLS", "lssvm": "multi-kernel LS-SVM"}
 
 
@@ -59,6 +61,7 @@ class SoftSummary:
     influences: tuple[Influence, ...]
     swarm: SwarmScore | None
     hedge: float = 0.0  # the share of the prediction that is left to PLS
+    drift: float = 1.0  # see `SoftSensor.drift`
 
 
 def describe(summary: SoftSummary) -> list[str]:
@@ -82,13 +85,22 @@ def describe(summary: SoftSummary) -> list[str]:
             f"The errors drift, so {summary.hedge:.0%} of the prediction is left to PLS, which "
             f"ages better. Together they give RMSE {summary.rmse:.4g}."
         )
+    if summary.drift > NOTABLE_DRIFT:
+        lines.append(
+            "Some periods were predicted worse than others. To allow for that, the interval is "
+            f"±{summary.half_width * summary.drift:.3g} until lab results are fed back."
+        )
     if swarm := summary.swarm:
         lines.append(
             f"Kernel weights in the search: the swarm's gave RMSE {swarm.rmse:.4g}, equal "
             f"weights {swarm.equal_weights_rmse:.4g}, and the best single kernel "
             f"({swarm.single_kernel}) {swarm.single_kernel_rmse:.4g}."
         )
-    lags = f"up to {_rows(summary.reach)} back" if summary.reach else "none, only the present row"
+    lags = (
+        f"up to {counted(summary.reach, 'row')} back"
+        if summary.reach
+        else "none, only the present row"
+    )
     lines.append(f"Input lags: {lags}.")
     if summary.predictable and summary.influences:
         lines.append(f"Inputs that matter: {', '.join(map(_influence, summary.influences))}.")
@@ -109,9 +121,5 @@ def _verdict(summary: SoftSummary) -> str:
 
 
 def _influence(influence: Influence) -> str:
-    lag = f", {_rows(influence.lag)} back" if influence.lag else ""
+    lag = f", {counted(influence.lag, 'row')} back" if influence.lag else ""
     return f"{influence.sensor} ({influence.share:.0%}{lag})"
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count} rows"

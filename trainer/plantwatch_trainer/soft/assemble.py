@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plantwatch_agent.core.lab import COVERAGE
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.kernels import squared_lengths
 from plantwatch_agent.model.soft import Fallback, Method, Recipe, SoftSensor, Term, prediction
 from plantwatch_agent.model.soft_summary import Influence
 from plantwatch_trainer.soft.features import kernels_of, pick_landmarks, sum_features, trusted_range
-from plantwatch_trainer.soft.folds import rms
+from plantwatch_trainer.soft.folds import drifting, rms
 from plantwatch_trainer.soft.pls import fit_pls
 from plantwatch_trainer.soft.samples import Samples, reach_of
 from plantwatch_trainer.soft.settings import SoftSettings
 from plantwatch_trainer.soft.view import View, fit_view
 
-COVERAGE = 0.95
+SPELLS = 5
+LEAST_SPELL = 20  # lab values
 LINEAR_LANDMARKS = 64  # a linear model has them only to tell when a row is outside
 MOST_OPTIMISM = 1000.0
 PROBE_ROWS = 2000
@@ -96,6 +98,7 @@ def finish(draft: SoftSensor, checked: Samples, held_out: Floats, present: Sampl
         projection=draft.projection[source] / span[:, None],
         leeway=np.array([low - margin, high + margin])[:, columns] - draft.centre[source],
         half_width=max(half_width_of(errors), 1e-9 * draft.spread),
+        drift=drift_of(errors),
         optimism=optimism_of(errors, predict_inputs(draft, checked.x) - checked.y),
     )
 
@@ -129,6 +132,20 @@ def half_width_of(errors: Floats) -> float:
     """What a new error like these (n,) stays within, with a chance of at least COVERAGE."""
     rank = min(len(errors), int(np.ceil(COVERAGE * (len(errors) + 1))))
     return float(np.sort(np.abs(errors))[rank - 1])
+
+
+def drift_of(errors: Floats) -> float:
+    """How many times wider an interval the time to come needs than these errors (n,) do.
+
+    Errors that drift come in spells. What follows training is then one more spell, rather than
+    more draws from the pool. So allow for the worst so far, and for its level to move on a little.
+    """
+    if not drifting(errors):
+        return 1.0
+    spells = np.array_split(errors, np.clip(len(errors) // LEAST_SPELL, 1, SPELLS))
+    worst = max(np.quantile(np.abs(spell), COVERAGE) for spell in spells)
+    onward = np.std([spell.mean() for spell in spells]) / 2
+    return max(float(worst + onward) / (half_width_of(errors) or np.inf), 1.0)
 
 
 def optimism_of(held_out: Floats, fitted: Floats) -> float:

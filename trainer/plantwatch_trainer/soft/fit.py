@@ -143,6 +143,7 @@ def conclude(
         influences=tuple(influences(draft, samples, history.names)),
         swarm=swarm.score if swarm else None,
         hedge=best.recipe.hedge,
+        drift=sensor.drift,
     )
     return SoftFit(
         sensor=sensor,

@@ -10,6 +10,7 @@ from plantwatch_agent.model.arrays import Floats, Ints
 
 LEAST_GAP = 5  # rows between a held-out block and the rows fitted on
 WORTHWHILE = 0.02  # a more complex candidate must lower the error by this share
+DRIFTING = 0.3  # correlation between one error and the next
 
 
 class Fold(NamedTuple):
@@ -37,6 +38,11 @@ def rms(errors: Floats) -> Floats:
     """Root mean square down the first axis."""
     root: Floats = np.sqrt(np.mean(np.square(errors), axis=0))
     return root
+
+
+def drifting(errors: Floats) -> bool:
+    """Whether held-out errors (n,) run on from one lab value to the next."""
+    return bool(errors[1:] @ errors[:-1] > DRIFTING * (errors @ errors))
 
 
 def simplest(errors: Sequence[Floats] | Floats, margin: float = WORTHWHILE) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.soft import Method, Recipe
 from plantwatch_agent.model.soft_summary import MethodScore
-from plantwatch_trainer.soft.folds import flattest, rms
+from plantwatch_trainer.soft.folds import drifting, flattest, rms
 from plantwatch_trainer.soft.pls import pls_predictions
 from plantwatch_trainer.soft.search import KPLS_COMPONENTS
 from plantwatch_trainer.soft.settings import SoftSettings
@@ -18,7 +18,6 @@ PLS_COMPONENTS = 40
 GAMMA_STEPS = 10.0 ** np.arange(-1.5, 1.6, 0.5)
 HEDGES = np.arange(11) / 20  # up to half
 HEDGE_COST = 0.04
-DRIFTING = 0.3  # correlation between one held-out error and the next
 GAMMA_RANGE = (1e-4, 1e9)
 
 
@@ -81,7 +80,7 @@ def hedged(kernel: Trial, pls: Trial, y: Floats) -> Trial:
     the plant has moved on. A linear one usually goes wrong more gently.
     """
     errors = kernel.held_out - y
-    if errors[1:] @ errors[:-1] <= DRIFTING * (errors @ errors):
+    if not drifting(errors):
         return kernel
     mixes = kernel.held_out[:, None] + np.outer(pls.held_out - kernel.held_out, HEDGES)
     most = np.flatnonzero(rms(mixes - y[:, None]) <= (1 + HEDGE_COST) * rms(errors))[-1]
