@@ -142,6 +142,24 @@ def test_versions_are_bounded_and_the_commissioned_one_stays(device, model):
     assert sorted(device.versions.files()) == [1, *range(7, 17)]
 
 
+def test_the_baseline_is_kept_and_follows_a_rollback(device, model):
+    for version in range(2, 17):
+        promote(device, model)
+        with device.versions.editing() as ledger:
+            ledger.baseline = min(version, 3)
+    assert sorted(device.versions.files()) == [1, 3, *range(7, 17)]
+    for version, baseline in ((7, 3), (1, 0)):
+        device.versions.roll_back(version, device.time)
+        assert device.versions.read().baseline == baseline
+
+
+def test_a_ledger_that_lacks_a_newer_field_is_not_taken_for_damaged(device):
+    file = device.versions.ledger_file
+    file.write_text(file.read_text().replace('"baseline":0,', ""))
+    device.refit()
+    assert not file.with_suffix(".json.damaged").exists()
+
+
 def test_the_next_refit_does_not_undo_a_rollback(device, model, drifting):
     device.run(drifting[:2000], 2000)
     promote(device, model)

@@ -35,6 +35,7 @@ class Ledger(msgspec.Struct):
     format: int = FORMAT
     digest: str = ""  # SHA-256 of the configured file when it was commissioned
     commissioned: int = 0  # the version that the configured file became
+    baseline: int = 0  # the latest refit that added an accepted state to those known; 0 for none
     current: int = 0
     newest: int = 0  # numbers are never reused
     withdrawn: list[int] = []  # versions that a rollback left

@@ -13,7 +13,7 @@ import os
 import re
 import time as clock
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.artifact import load_model, parse_model, read_artifact
 from plantwatch_agent.model.manifest import Model
 
-KEPT_VERSIONS = 10  # beside the commissioned one
+KEPT_VERSIONS = 10  # beside the commissioned one and the baseline
 LOCK_SECONDS = 3.0
 
 _VERSION_FILE = re.compile(r"(\d+)(\.commissioned)?\.onnx")
@@ -102,23 +102,17 @@ class Versions:
 
     def read(self) -> Ledger:
         """The ledger; for a lost or damaged one, what the model files show."""
-        try:
-            text = self.ledger_file.read_bytes()
-            if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
-                raise OSError(f"{self.ledger_file} has format {found}: upgrade plantwatch")
-            return msgspec.json.decode(text, type=Ledger)
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return self._recovered()
+        return self._stored() or self._recovered()
 
     @contextmanager
     def editing(self) -> Iterator[Ledger]:
         """The ledger, to change. It is stored afterwards, unless there was an exception."""
         self.make_folder()
         with locked(self.folder, LOCK_SECONDS):
-            ledger = self.read()
-            with suppress(FileNotFoundError):
-                if msgspec.json.encode(ledger) != self.ledger_file.read_bytes() and not ledger.news:
-                    self.write("ledger.json.damaged", self.ledger_file.read_bytes())
+            stored = self._stored()
+            if not stored and self.ledger_file.exists():
+                self.write("ledger.json.damaged", self.ledger_file.read_bytes())
+            ledger = stored or self._recovered()
             yield ledger
             self.write(self.ledger_file.name, msgspec.json.encode(ledger))
             self._tidy(ledger)
@@ -147,6 +141,8 @@ class Versions:
                 )
             self.load(version)
             ledger.current, ledger.accepted, ledger.drift = version, [], None
+            if version < ledger.baseline:
+                ledger.baseline = 0 if version == first else version
             gone = {*ledger.withdrawn, *range(version + 1, ledger.newest + 1)}
             ledger.withdrawn = sorted(gone & {*kept, left} - {version})
             news = ledger.tell("rolled_back", time, f"Went from version {left} to {version}.")
@@ -175,6 +171,7 @@ class Versions:
             first = not ledger.newest
             version = model.version if first else ledger.newest + 1
             ledger.digest, ledger.drift, ledger.accepted, ledger.rolled_back = digest, None, [], 0
+            ledger.baseline = 0
             ledger.commissioned = ledger.current = ledger.newest = version
             if not first:
                 ledger.tell("commissioned", time, f"The configured model is now version {version}.")
@@ -192,6 +189,15 @@ class Versions:
             self._unstored = ledger, replace(model, version=ledger.commissioned)
         return ledger, replace(model, version=ledger.commissioned)
 
+    def _stored(self) -> Ledger | None:
+        try:
+            text = self.ledger_file.read_bytes()
+            if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+                raise OSError(f"{self.ledger_file} has format {found}: upgrade plantwatch")
+            return msgspec.json.decode(text, type=Ledger)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+
     def _recovered(self) -> Ledger:
         files = self.files()
         ledger = Ledger(current=max(files, default=0), newest=max(files, default=0))
@@ -204,7 +210,8 @@ class Versions:
         """Remove old versions, and what a process that was killed left behind."""
         files = self.files()
         kept = sorted(v for v in files if v <= ledger.newest and v != ledger.commissioned)
-        for version in files.keys() - {*kept[-KEPT_VERSIONS:], ledger.commissioned, ledger.current}:
+        needed = {ledger.commissioned, ledger.baseline, ledger.current}
+        for version in files.keys() - {*kept[-KEPT_VERSIONS:], *needed}:
             files[version].unlink()
         for draft in self.folder.glob(".*.tmp"):
             draft.unlink()

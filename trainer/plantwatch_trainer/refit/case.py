@@ -25,6 +25,7 @@ class Case:
     rows: range  # the numbers of the recorded rows
     ledger: Ledger
     commissioned: RefittableModel
+    baseline: RefittableModel  # what drift is measured against: see accepted.py
     current: RefittableModel
     settings: Refit
 

@@ -57,12 +57,12 @@ def unsettled(window: Window, drifted: Bools) -> bool:
     return False
 
 
-def case_for_commissioned(case: Case, window: Window, fitted_to: int) -> str | None:
-    """Why an alarm should be left to the commissioned monitor, if so.
+def case_for_baseline(case: Case, window: Window, fitted_to: int) -> str | None:
+    """Why an alarm should be left to the baseline's monitor, if so.
 
     Either it finds the alarmed rows healthy, or the refits were not needed and alarm no less.
     """
-    first, current = case.commissioned.monitor, case.current.monitor
+    first, current = case.baseline.monitor, case.current.monitor
     fresh = window.rows.numbers >= max(case.rows.stop - window.interval, fitted_to)
     alarmed = fresh & window.rows.flag(ALARM) & window.verdicts.running
     if alarmed.sum() < FAULT_ROWS or np.array_equal(first.mean, current.mean):

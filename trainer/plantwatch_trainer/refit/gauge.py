@@ -98,14 +98,18 @@ class Gauge:
 
         Part of a sensor's move lies along the surface, where the gauge cannot see it.
         """
+        move = self.single_move(offset)
+        return np.where(np.abs(move) > np.abs(offset), move, offset)
+
+    def single_move(self, offset: Floats) -> Floats:
+        """The move (sensors,) of one sensor alone that best accounts for the offset."""
         lengths = np.vecdot(self.whitening, self.whitening) + 1e-300
         moves = self.whitening @ (offset @ self.whitening) / lengths
-        best = np.arange(len(moves)) == (moves**2 * lengths).argmax()
-        return np.where(best & (np.abs(moves) > np.abs(offset)), moves, offset)
+        return np.where(np.arange(len(moves)) == (moves**2 * lengths).argmax(), moves, 0.0)
 
 
 def make_gauge(monitor: Monitor, reference: Floats) -> Gauge:
-    """From the commissioned monitor, and complete rows (rows, sensors) that it was fitted on."""
+    """From the baseline's monitor, and complete rows (rows, sensors) that it was fitted on."""
     rows = (reference - monitor.mean) / monitor.unit
     count = _patch_count(rows)
     patches = _fit_patches(rows, count) if count > 1 else _ellipsoids(monitor)

@@ -51,7 +51,9 @@ def refit_asset(
     model, ledger, _ = versions.choose(configured, time)
     commissioned = _load(versions, ledger.commissioned, configured)
     current = _load(versions, model.version, configured)
-    case = Case(asset, history, history.span(asset), ledger, commissioned, current, settings)
+    baseline = _load(versions, ledger.baseline, configured) if ledger.baseline else commissioned
+    rows = history.span(asset)
+    case = Case(asset, history, rows, ledger, commissioned, baseline, current, settings)
     memory = _in_step(load_memory(versions, ledger.digest, model.sensors), case)
     rolled_back = ledger.rolled_back > memory.notes.handled
     if rolled_back:
@@ -102,6 +104,7 @@ def _after_rollback(memory: Memory, case: Case) -> Memory:
         seen=end,
         fitted=end,
         homes=[],
+        offset=[],
         power=None,
     )
 
@@ -125,6 +128,8 @@ def _conclude(
         ledger.drift = monitor.drift
         if data:
             versions.add(ledger, ledger.newest + 1, data)
+        if monitor.added:
+            ledger.baseline = ledger.current
         event = "promoted" if data else "declined"
         news = ledger.tell(event, time, message, gate=monitor.verdict.figures)
     with locked(versions.folder, LOCK_SECONDS):

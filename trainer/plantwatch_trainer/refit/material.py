@@ -71,7 +71,7 @@ def gather(case: Case, window: Window, memory: Memory, gauge: Gauge, usable: Boo
     """`usable` marks the rows of the window to read."""
     rows = read_window(case, window, usable, MOST_WINDOW)
     recent = _recent(rows, window.interval)
-    specimen = case.commissioned.specimen.recording()
+    specimen = case.baseline.specimen.recording()
     remembered = memory.healthy.take(memory.healthy.numbers < rows.numbers[0])
     remembered = remembered.take(thinned(remembered, max(window.size, LEAST_MEMORY)))
     older = [specimen, *_regimes(merged(remembered, rows.take(~recent)), memory.notes.barred)]

@@ -12,17 +12,18 @@ from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.wording import listed
 from plantwatch_trainer.monitor.fit import fit_monitor
 from plantwatch_trainer.monitor.settings import MonitorSettings
+from plantwatch_trainer.refit.accepted import assess_change, side_by_side
 from plantwatch_trainer.refit.case import Case
 from plantwatch_trainer.refit.course import LEAST_ERA
 from plantwatch_trainer.refit.faults import (
-    case_for_commissioned,
+    case_for_baseline,
     faults_to_catch,
     note_faults,
     outrunning_drift,
     unsettled,
 )
-from plantwatch_trainer.refit.gate import Exam, Verdict, judge, no_keener, power
-from plantwatch_trainer.refit.gauge import make_gauge
+from plantwatch_trainer.refit.gate import MOST_POWER_LOST, Exam, Verdict, judge, no_keener, power
+from plantwatch_trainer.refit.gauge import Gauge, make_gauge
 from plantwatch_trainer.refit.material import Material, gather
 from plantwatch_trainer.refit.memory import Memory
 from plantwatch_trainer.refit.movement import moved_too_far
@@ -31,9 +32,7 @@ from plantwatch_trainer.refit.window import Window, remember, survey
 from plantwatch_trainer.training import origin_of
 
 LEAST_NEW = 100  # healthy rows since the current monitor was fitted
-RATE_SHARE = (
-    0.6  # of the false alarms asked for; the rest were left out with the alarms they raised
-)
+RATE_SHARE = 0.6  # of the false alarms asked for; the rest went out with the alarms they raised
 MOST_AVERAGED = 5000  # rows
 
 
@@ -43,12 +42,13 @@ class MonitorOutcome:
     drift: Drift | None
     memory: Memory
     model: RefittableModel | None = None  # the one with the monitor to promote
+    added: bool = False  # it knows an accepted state beside the old ones, so it is the baseline
 
 
 def refit_monitor(case: Case, memory: Memory) -> MonitorOutcome:
     window = survey(case, memory.notes)
-    reference = case.completed(case.commissioned.specimen.recording()).values
-    gauge = make_gauge(case.commissioned.monitor, reference)
+    reference = case.completed(case.baseline.specimen.recording()).values
+    gauge = make_gauge(case.baseline.monitor, reference)
     drifted = outrunning_drift(case, window, gauge)
     usable = (window.verdicts.healthy & window.inside) | drifted
     new = int((usable & (window.rows.numbers >= memory.notes.fitted)).sum())
@@ -71,6 +71,8 @@ def refit_monitor(case: Case, memory: Memory) -> MonitorOutcome:
     if drift := _drift(case, memory, material, reference):
         reason = f"{listed(list(drift.moved))} moved past the bound since commissioning"
         outcome = MonitorOutcome(Verdict(False, reason), drift, memory)
+    elif window.teaching:
+        outcome = _learn_accepted(case, memory, material, gauge, drifted)
     else:
         outcome = _try_candidate(case, memory, material, drifted)
     # An accepted alarm that could not be learned is tried again while it is in the window.
@@ -81,10 +83,12 @@ def refit_monitor(case: Case, memory: Memory) -> MonitorOutcome:
 
 def _wait_or_reinstate(case: Case, window: Window, memory: Memory) -> MonitorOutcome:
     """Nothing is learned in a fault."""
-    if why := case_for_commissioned(case, window, memory.notes.fitted):
+    if why := case_for_baseline(case, window, memory.notes.fitted):
         memory = memory.noting(fitted=case.rows.stop, barred=case.rows.stop)
-        verdict = Verdict(True, f"the commissioned monitor is back, as {why}")
-        return MonitorOutcome(verdict, None, memory, case.commissioned)
+        version = case.ledger.baseline
+        which = f"monitor of version {version}" if version else "commissioned monitor"
+        verdict = Verdict(True, f"the {which} is back, as {why}")
+        return MonitorOutcome(verdict, None, memory, case.baseline)
     reason = "a process alarm stands or has just cleared. If this is the new normal, accept it"
     return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
 
@@ -112,6 +116,28 @@ def _mean(case: Case, material: Material, marked: Bools | None) -> Floats:
     return mean
 
 
+def _learn_accepted(
+    case: Case, memory: Memory, material: Material, gauge: Gauge, drifted: Bools
+) -> MonitorOutcome:
+    """Keep the old state too, unless it was a sensor's error or would blunt the monitor."""
+    change = assess_change(case, memory.notes, material, gauge)
+    instead = _try_candidate(case, memory, material, drifted)
+    if instead.model:
+        instead = replace(instead, memory=instead.memory.noting(offset=change.offset))
+    if not change.recurs and (change.calibration or case.ledger.drift):
+        return instead
+    both = _try_candidate(case, memory, side_by_side(case, memory.notes, material), drifted)
+    if not both.model:
+        return instead
+    if instead.model and not change.recurs:
+        rows = material.rows.take(material.taught).rows
+        if power(both.model.monitor, rows) < power(instead.model.monitor, rows) - MOST_POWER_LOST:
+            return instead
+    reason = f"{both.verdict.reason}. The state before the accepted period stays normal too"
+    verdict = both.verdict._replace(reason=reason)
+    return MonitorOutcome(verdict, None, both.memory.noting(offset=[]), both.model, added=True)
+
+
 def _try_candidate(
     case: Case, memory: Memory, material: Material, drifted: Bools
 ) -> MonitorOutcome:
@@ -123,7 +149,7 @@ def _try_candidate(
     except UserError as error:
         return MonitorOutcome(Verdict(False, f"no monitor can be fitted: {error}"), None, memory)
     if memory.notes.power is None:
-        memory = memory.noting(power=power(case.commissioned.monitor, material.specimen.rows))
+        memory = memory.noting(power=power(case.baseline.monitor, material.specimen.rows))
     ahead = np.linspace(0, window.interval, len(held))
     exam = Exam(
         rate=settings.false_alarm_rate,
