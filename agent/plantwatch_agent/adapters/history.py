@@ -66,14 +66,11 @@ class HistoryStore:
         drafts = self._drafts.setdefault(asset, [])
         last = drafts[-1] if drafts else None
         layout = (tuple(names), period)
-        if (
-            last is None
-            or (last.version, last.layout) != (version, layout)
-            or last.size > BLOCK_BYTES
+        if not (
+            last and last.version == version and last.layout == layout and last.size <= BLOCK_BYTES
         ):
             drafts.append(last := Draft(Layout(*layout), version))
-        last.add(rows, scores)
-        self._pending += len(rows.times) * (8 * len(names) + 19)
+        self._pending += last.add(rows, scores)
         if self._pending > min(BATCH_BYTES, self.max_bytes / 8) and not self._failed:
             self.flush()
         elif self._pending > BATCH_BYTES:

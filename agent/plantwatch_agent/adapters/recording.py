@@ -14,6 +14,7 @@ from plantwatch_agent.core.scores import Scores
 from plantwatch_agent.model.arrays import Bools, Floats, Floats32, Ints
 
 START, ALARM, STOPPED = 1, 2, 4  # the bits of a row's state
+_ROW_BYTES = 19  # of a draft, beside its cells
 
 
 class Layout(NamedTuple):
@@ -49,6 +50,7 @@ class Draft:
 
     def __init__(self, layout: Layout, version: int) -> None:
         self.layout, self.version = layout, version
+        self.size = 0  # in bytes
         self.times, self.cells = bytearray(), bytearray()
         self._starts, self._alarms, self._stops = bytearray(), bytearray(), bytearray()
         self._indices = bytearray()
@@ -56,11 +58,8 @@ class Draft:
     def __len__(self) -> int:
         return len(self._starts)
 
-    @property
-    def size(self) -> int:
-        return len(self.cells) + 19 * len(self._starts)
-
-    def add(self, rows: Rows, scores: Scores | None) -> None:
+    def add(self, rows: Rows, scores: Scores | None) -> int:
+        """Returns the bytes that the rows take."""
         times, values, starts = rows
         width = len(self.layout.names)
         self.times += times.tobytes()
@@ -70,6 +69,9 @@ class Draft:
             self._alarms += scores.alarm.tobytes()
             self._stops += bytes(len(times)) if scores.stopped is None else scores.stopped.tobytes()
             self._indices += scores.monitor.index.tobytes()
+        added = len(times) * (8 * width + _ROW_BYTES)
+        self.size += added
+        return added
 
     def blocks(self, first: int = 0, end: int | None = None, step: int = 1 << 30) -> list[Block]:
         """Copies of the rows from `first` to `end`, `step` in each."""

@@ -69,16 +69,13 @@ class Aligner:
         if closed is None:
             return None
         times, cells = closed
-        if self._period:
-            ticks = times / self._period
-        else:
-            ticks = np.arange(self._count, self._count + len(times), dtype=np.float64)
-            self._count += len(times)
-        starts = np.empty(len(times), np.bool_)
-        starts[0] = ticks.item(0) - self._previous > GAP
-        if len(times) > 1:
-            starts[1:] = ticks[1:] - ticks[:-1] > GAP
-        self._previous = ticks.item(-1)
+        before, self._count = self._count, self._count + len(times)
+        if len(times) == 1:  # as nearly every live row comes, and far cheaper in plain floats
+            tick = times.item() / self._period if self._period else before
+            starts, self._previous = np.array([tick - self._previous > GAP]), tick
+            return Rows(times, self._holder.fill_one(tick, cells), starts)
+        ticks = times / self._period if self._period else np.arange(before, self._count, 1.0)
+        starts, self._previous = np.diff(ticks, prepend=self._previous) > GAP, ticks.item(-1)
         return Rows(times, self._holder.fill(ticks, cells), starts)
 
 

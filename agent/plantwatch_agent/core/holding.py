@@ -5,6 +5,9 @@ the others is closer to the truth than a stale value. A slower sensor is held. I
 model's, or more if it has lately reported less often than it did in training.
 """
 
+from collections import deque
+from collections.abc import Iterable
+
 import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats
@@ -23,19 +26,18 @@ class Holder:
     def forget(self) -> None:
         self._last = np.full(len(self._hold), np.nan)
         self._reports = np.full((3, len(self._hold)), _NEVER)  # each sensor's last three
-        self._complete: list[float] = []  # ticks of complete rows not yet in `_reports`
+        self._complete: deque[float] = deque(
+            maxlen=3
+        )  # ticks of complete rows not yet in `_reports`
 
     def fill(self, ticks: Floats, cells: Floats) -> Floats:
         """Cells (n, width) with readings held, and NaN where unknown. `ticks` count periods."""
         finite = np.isfinite(cells)
-        if False not in finite.tobytes():  # `all`, at a fraction of its cost for a lone row
+        if finite.all():
             self._last = cells[-1].copy()
-            self._complete = (self._complete + ticks[-3:].tolist())[-3:]
+            self._complete.extend(ticks[-3:].tolist())
             return cells
-        self._note_reports(self._complete, True)
-        self._complete = []
-        if len(cells) == 1:
-            return self._fill_one(ticks.item(), cells[0])[None]
+        self._note_complete()
         partial: Bools = np.logical_not(finite.all(axis=0))
         self._note_reports(ticks[-3:].tolist(), ~partial)
         values = cells.copy()
@@ -43,16 +45,26 @@ class Holder:
         self._last[~partial] = cells[-1, ~partial]
         return values
 
-    def _note_reports(self, ticks: list[float], columns: Bools | bool) -> None:
+    def fill_one(self, tick: float, cells: Floats) -> Floats:
+        """`fill` for a lone row (1, width)."""
+        if False not in np.isfinite(cells).tobytes():  # `all`, at a fraction of its cost
+            self._last[:] = cells
+            self._complete.append(tick)
+            return cells
+        self._note_complete()
+        spoke = ~np.isnan(cells[0])
+        self._note_reports([tick], spoke)
+        np.copyto(self._last, cells[0], where=spoke)
+        return self._standing(tick, self._last, self._reports[::-1], slice(None))[None]
+
+    def _note_complete(self) -> None:
+        self._note_reports(self._complete, True)
+        self._complete.clear()
+
+    def _note_reports(self, ticks: Iterable[float], columns: Bools | bool) -> None:
         for tick in ticks:
             np.copyto(self._reports[:2], self._reports[1:], where=columns)
             np.copyto(self._reports[2], tick, where=columns)
-
-    def _fill_one(self, tick: float, row: Floats) -> Floats:
-        spoke = ~np.isnan(row)
-        self._note_reports([tick], spoke)
-        np.copyto(self._last, row, where=spoke)
-        return self._standing(tick, self._last, self._reports[::-1], slice(None))
 
     def _held(self, ticks: Floats, cells: Floats, columns: Bools) -> Floats:
         spoke = ~np.isnan(cells)
