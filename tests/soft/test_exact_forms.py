@@ -11,7 +11,7 @@ from plantwatch_trainer.soft.folds import make_folds
 from plantwatch_trainer.soft.pls import fit_pls
 from plantwatch_trainer.soft.samples import Samples
 from plantwatch_trainer.soft.swarm import fly
-from plantwatch_trainer.soft.validation import Validation, make_splits
+from plantwatch_trainer.soft.validation import Split, Validation, make_splits
 from tests.soft.plants import fit, predict
 
 MIXTURES = [
@@ -102,6 +102,16 @@ def test_lssvm_with_every_row_a_landmark_solves_the_exact_system(mixture):
     sums = sum_features(kernels_of(mixture), x, x, y)
     ours = sums.centred(new) @ sums.lssvm(mixture, gamma) + sums.level
     np.testing.assert_allclose(ours, exact_kernel(mixture, new, x) @ dual + bias, atol=1e-6)
+
+
+@pytest.mark.parametrize("landmarks", [10, 70])
+def test_validation_predicts_as_the_final_fit_would_with_few_features_or_many(landmarks):
+    x, y, new = data()
+    mixture = MIXTURES[-1]
+    sums = sum_features(kernels_of(mixture), x[:landmarks], x, y)
+    expected = sums.centred(new) @ sums.lssvm(mixture, 50.0) + sums.level
+    found = Validation([Split(x, y, x[:landmarks], new)]).lssvm(mixture, 50.0)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_a_held_out_block_has_no_say_in_its_own_predictions():

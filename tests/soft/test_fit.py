@@ -63,6 +63,13 @@ def test_a_product_of_two_delayed_sensors_is_found_among_many():
     assert summary.rmse < 2 * NOISE
 
 
+@pytest.mark.parametrize("spectrum", [False, True])
+def test_a_wide_table_gets_lags_unless_it_is_a_spectrum(spectrum):
+    x = np.random.default_rng(0).normal(size=(400, 450))
+    x = x.cumsum(axis=1) if spectrum else x
+    assert fit(x, np.roll(x[:, 7], 3), method="pls", lags=4).sensor.reach == (0 if spectrum else 3)
+
+
 def test_a_drifting_target_falls_back_on_pls_far_from_the_training_rows():
     x, y = plant(400)
     result = fit(x, y + 0.3 * np.sin(np.arange(400) / 30), lags=8, width=4.0)

@@ -108,12 +108,13 @@ def test_results_that_the_model_was_fitted_on_do_not_narrow_the_interval(sensor)
     assert follow(refitted, noise(200) / 4)[1][-1] == pytest.approx(1.96, rel=0.25)
 
 
-def test_results_take_the_place_of_the_allowance_for_drift(sensor):
+@pytest.mark.parametrize(("row", "half_width"), [(100, 1.96), (500, 3 * 1.96)])
+def test_results_replace_the_allowance_for_drift_until_they_stop(sensor, row, half_width):
     lab, drifting = LabCorrection(dataclasses.replace(sensor, drift=3.0)), model_says([50])
-    for row, error in enumerate(noise(100)):
-        lab.add(row, 50 + error, 50)
-    found = lab.apply(np.array([100]), drifting._replace(half_width=3 * drifting.half_width))
-    assert found.half_width[0] == pytest.approx(1.96, rel=0.25)
+    for sampled, error in enumerate(noise(100)):
+        lab.add(sampled, 50 + error, 50)
+    found = lab.apply(np.array([row]), drifting._replace(half_width=3 * drifting.half_width))
+    assert found.half_width[0] == pytest.approx(half_width, rel=0.25)
 
 
 def test_a_result_on_a_row_with_a_broken_sensor_does_little_harm(sensor):

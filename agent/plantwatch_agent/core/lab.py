@@ -98,9 +98,13 @@ class LabCorrection:
 
     def _rule(self, evidence: Evidence, time: float) -> Rule:
         samples_ahead = (time - evidence.newest) / evidence.spacing
-        lead = round(max(1, min(samples_ahead, len(evidence.errors) // 3)))
+        furthest = max(len(evidence.errors) // 3, 1)
+        lead = round(max(1, min(samples_ahead, furthest + 1)))
         if lead not in self._rules:
-            self._rules[lead] = _learn(evidence, lead, self._sensor.half_width)
+            rule = _learn(evidence, min(lead, furthest), self._sensor.half_width)
+            # The results say nothing of so long after them, as when the lab has stopped sending.
+            least = self._sensor.unaided_half_width if lead > furthest else 0.0
+            self._rules[lead] = rule._replace(half_width=max(rule.half_width, least))
         return self._rules[lead]
 
 

@@ -57,7 +57,7 @@ class Adjuster:
     def errors_left(self, fitted: int) -> Floats:
         """All the errors (n, GAMMAS) after adjusting to the first `fitted` rows."""
         sums = self._sums(fitted)
-        path = np.column_stack([sums.lssvm(MIXTURE, gamma) for gamma in GAMMAS])
+        path = sums.lssvm_path(MIXTURE, GAMMAS)
         return self._errors[:, None] - sums.level - (self._features - sums.mean) @ path
 
     def adjusted(self, gamma: float | None) -> SoftSensor:

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.kernels import Kernel, KernelName
 from plantwatch_agent.model.soft import Mixture, Term
-from plantwatch_trainer.nystrom import choose_landmarks, inverse_root
+from plantwatch_trainer.nystrom import choose_landmarks
 from plantwatch_trainer.soft.pls import pls_path
 
 Kernels: TypeAlias = tuple[Kernel, ...]
@@ -68,11 +68,14 @@ class Basis:
         weights = [weight_of(mixture, kernel.name) for kernel in self.kernels]
         return np.repeat(np.sqrt(weights), [root.shape[1] for root in self.roots])
 
+    def by_kernel(self, features: Floats) -> list[Floats]:
+        """(..., features) cut into each kernel's part."""
+        return np.split(features, np.cumsum([root.shape[1] for root in self.roots])[:-1], axis=-1)
+
     def unfold(self, coefficients: Floats) -> tuple[tuple[Term, ...], Floats]:
         """Coefficients of features (features,) as kernel terms and slopes (directions,)."""
-        edges = np.cumsum([root.shape[1] for root in self.roots])[:-1]
         terms, slopes = [], np.zeros(len(self.low))
-        parts = np.split(coefficients, edges)
+        parts = self.by_kernel(coefficients)
         for kernel, root, part in zip(self.kernels, self.roots, parts, strict=True):
             if kernel.name == "linear":
                 slopes = part
@@ -100,19 +103,27 @@ class Sums:
         scales = self.basis.scales(mixture)
         used = scales > 0
         matrix = self.gram.copy() if used.all() else self.gram[np.ix_(used, used)]
-        # The floor keeps rounding from making the matrix indefinite.
-        penalty = np.maximum(1 / (gamma * scales[used] ** 2), 1e-13 * matrix.diagonal().max())
-        matrix.flat[:: len(matrix) + 1] += penalty
         coefficients = np.zeros(len(scales))
-        _, solution, failed = lapack.dposv(matrix.T, self.cross[used], lower=1, overwrite_a=1)
-        coefficients[used] = 0 if failed else solution
+        coefficients[used] = solve_ridge(matrix, 1 / (gamma * scales[used] ** 2), self.cross[used])
         return coefficients
+
+    def lssvm_path(self, mixture: Mixture, gammas: Floats) -> Floats:
+        """Coefficients (features, gammas)."""
+        return np.column_stack([self.lssvm(mixture, gamma) for gamma in gammas])
 
     def kpls(self, mixture: Mixture, components: int) -> Floats:
         """Coefficients (features, components) with 1, 2, … components."""
         scales = self.basis.scales(mixture)
         gram = self.gram * scales * scales[:, None]
         return pls_path(gram.dot, self.cross * scales, components).coefficients * scales[:, None]
+
+
+def solve_ridge(matrix: Floats, penalty: Floats | float, right: Floats) -> Floats:
+    """(matrix + diag(penalty))⁻¹·right, overwriting the matrix. Zeros if it cannot be solved."""
+    # The floor keeps rounding from making the matrix indefinite.
+    matrix.flat[:: len(matrix) + 1] += np.maximum(penalty, 1e-13 * matrix.diagonal().max())
+    _, solution, failed = lapack.dposv(matrix.T, right, lower=1, overwrite_a=1)
+    return np.zeros(len(right)) if failed else np.asarray(solution)
 
 
 def trusted_range(u: Floats) -> tuple[Floats, Floats]:
@@ -123,10 +134,22 @@ def trusted_range(u: Floats) -> tuple[Floats, Floats]:
 
 def make_basis(kernels: Kernels, landmarks: Floats, low: Floats, high: Floats) -> Basis:
     roots = tuple(
-        np.eye(len(low)) if k.name == "linear" else inverse_root(k(landmarks, landmarks), CUTOFF)
+        np.eye(len(low)) if k.name == "linear" else _inverse_factor(k(landmarks, landmarks))
         for k in kernels
     )
     return Basis(kernels, landmarks, roots, low, high)
+
+
+def _inverse_factor(gram: Floats) -> Floats:
+    """R (m, rank) with Rᵀ·gram·R = I. A landmark that adds only rounding gets a row of zeros.
+
+    Ridge and PLS do not care how features are rotated, and pivoted Cholesky is far quicker than
+    an eigendecomposition.
+    """
+    factor, pivots, rank, _ = lapack.dpstrf(gram, tol=CUTOFF * gram.trace())
+    root = np.zeros((len(gram), rank))
+    root[pivots[:rank] - 1] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
+    return root
 
 
 def sum_features(kernels: Kernels, landmarks: Floats, u: Floats, y: Floats) -> Sums:

@@ -11,11 +11,12 @@ from plantwatch_trainer.soft.folds import Fold, rms, simplest
 from plantwatch_trainer.soft.pls import pls_predictions
 from plantwatch_trainer.soft.samples import Samples
 from plantwatch_trainer.soft.view import (
+    QUICK_GAMMAS,
     QUICK_MIXTURE,
     View,
     fit_view,
     quick_fit,
-    quick_path,
+    quick_sums,
     views,
 )
 
@@ -67,8 +68,11 @@ def mistyped(samples: Samples) -> Bools:
 def _kernel_predictions(view: View, train: Samples, test: Samples) -> Floats:
     """(test rows, settings)"""
     u, new = view(train.x), view(test.x)
-    paths = (quick_path(u, train.y, mixture) for mixture in QUICK_MIXTURES)
-    return np.hstack([sums.centred(new) @ path + sums.level for sums, path, _ in paths])
+    predictions = []
+    for mixture in QUICK_MIXTURES:
+        sums = quick_sums(u, train.y, mixture)
+        predictions.append(sums.centred(new) @ sums.lssvm_path(mixture, QUICK_GAMMAS) + sums.level)
+    return np.hstack(predictions)
 
 
 def _at_best_setting(table: Sequence[Floats]) -> Floats:

@@ -31,7 +31,8 @@ LADDER_DEPTHS = (2, 6, 16, 32, 64, 128, 256, 1000)
 ROWS_PER_DEPTH = 25  # a ladder needs a history this many times its depth to be told from luck
 HALF_FAVOUR_LAG = 100
 SIZE_COST = 0.015  # twice the inputs must lower the error by about 1%
-SPECTRUM = 400  # this many columns are one instrument's channels, and are taken as they are
+SPECTRUM = 400  # this many columns may be one instrument's channels, to be taken as they are
+MOST_COLUMNS = 2000  # and this many are, whatever they look like
 # Rows that do not look like a time series may still be sorted by the target, and then their
 # neighbours help a little in validation and not at all afterwards.
 UNORDERED_MARGIN = 0.25
@@ -45,7 +46,7 @@ def choose_windows(
     `samples` hold every sensor's present value. With `linear`, only linear models judge.
     """
     present = present_windows(columns)
-    if len(columns) >= SPECTRUM or len(samples) < 2 * LEAST_SAMPLES:
+    if len(samples) < 2 * LEAST_SAMPLES or _is_spectrum(samples.thinned(200).x[:, columns]):
         return present
     age = ages(history, samples.rows)
     reach = min(most_lag, int(np.quantile(age, 0.25)))
@@ -83,6 +84,14 @@ def choose_windows(
         choice = unlagged
     chosen: Ints = windows[candidates[choice][-1]]
     return chosen
+
+
+def _is_spectrum(x: Floats) -> bool:
+    """Whether x (n, columns) is wide, and most columns are much like the one beside them."""
+    if not SPECTRUM <= x.shape[1] < MOST_COLUMNS:
+        return x.shape[1] >= MOST_COLUMNS
+    scaled = standardise(x)[0]
+    return bool(np.median((scaled[:, 1:] * scaled[:, :-1]).mean(axis=0)) > 0.9)
 
 
 def _scaled(x: Floats) -> Floats32:

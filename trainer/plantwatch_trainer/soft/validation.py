@@ -4,13 +4,21 @@ View and landmarks are fitted inside each fold, so nothing of a held-out block l
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from plantwatch_agent.model.arrays import Floats
 from plantwatch_agent.model.soft import Mixture
-from plantwatch_trainer.soft.features import Kernels, Sums, kernels_of, pick_landmarks, sum_features
+from plantwatch_trainer.soft.features import (
+    Kernels,
+    kernels_of,
+    pick_landmarks,
+    solve_ridge,
+    sum_features,
+    weight_of,
+)
 from plantwatch_trainer.soft.folds import Fold
 from plantwatch_trainer.soft.samples import Samples
 from plantwatch_trainer.soft.view import fit_view
@@ -39,27 +47,51 @@ def make_splits(
     return splits
 
 
+class _FoldFit:
+    """One fold's sums for some kernels, and its held-out predictions for any weights of them."""
+
+    def __init__(self, split: Split, kernels: Kernels) -> None:
+        self._split, self._kernels = split, kernels
+        self._sums = sum_features(kernels, split.landmarks, split.u, split.y)
+        self._held_out = self._sums.centred(split.held_out)
+
+    def kpls(self, mixture: Mixture, components: int) -> Floats:
+        return self._held_out @ self._sums.kpls(mixture, components) + self._sums.level
+
+    def lssvm(self, mixture: Mixture, gamma: float) -> Floats:
+        sums, y = self._sums, self._split.y
+        if len(y) >= len(sums.mean):
+            return self._held_out @ sums.lssvm(mixture, gamma) + sums.level
+        # With fewer rows than features, the same fit is a smaller system in its dual form.
+        gram = self._grams @ [weight_of(mixture, kernel.name) for kernel in self._kernels]
+        gram = gram.reshape(-1, len(y))
+        return gram[len(y) :] @ solve_ridge(gram[: len(y)], 1 / gamma, y - sums.level) + sums.level
+
+    @cached_property
+    def _grams(self) -> Floats:
+        """Each kernel (column) between the training then held-out rows, and the training rows."""
+        features = np.vstack([self._sums.centred(self._split.u), self._held_out])
+        parts = self._sums.basis.by_kernel(features)
+        return np.array([(z @ z[: len(self._split.y)].T).ravel() for z in parts]).T
+
+
 class Validation:
     """Remembers each fold's sums, so that only a new kernel costs a pass over the rows."""
 
     def __init__(self, splits: Sequence[Split]) -> None:
         self._splits = splits
-        self._known: dict[Kernels, list[tuple[Sums, Floats]]] = {}
+        self._known: dict[Kernels, list[_FoldFit]] = {}
 
     def kpls(self, mixture: Mixture, components: int) -> Floats:
         """Predictions (samples, components) with 1, 2, … components."""
-        folds = self._sums(kernels_of(mixture))
-        return np.vstack([z @ sums.kpls(mixture, components) + sums.level for sums, z in folds])
+        return np.vstack([fit.kpls(mixture, components) for fit in self._fits(kernels_of(mixture))])
 
     def lssvm(self, mixture: Mixture, gamma: float, among: Kernels | None = None) -> Floats:
         """Predictions (samples,). `among` names a wider set of kernels whose sums to use."""
-        folds = self._sums(among or kernels_of(mixture))
-        return np.concatenate([z @ sums.lssvm(mixture, gamma) + sums.level for sums, z in folds])
+        fits = self._fits(among or kernels_of(mixture))
+        return np.concatenate([fit.lssvm(mixture, gamma) for fit in fits])
 
-    def _sums(self, kernels: Kernels) -> list[tuple[Sums, Floats]]:
+    def _fits(self, kernels: Kernels) -> list[_FoldFit]:
         if kernels not in self._known:
-            self._known[kernels] = []
-            for split in self._splits:
-                sums = sum_features(kernels, split.landmarks, split.u, split.y)
-                self._known[kernels].append((sums, sums.centred(split.held_out)))
+            self._known[kernels] = [_FoldFit(split, kernels) for split in self._splits]
         return self._known[kernels]

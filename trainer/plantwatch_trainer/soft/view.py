@@ -81,23 +81,21 @@ def _stretch(u: Floats, y: Floats) -> Floats:
     return stretch
 
 
-def quick_path(u: Floats, y: Floats, mixture: Mixture) -> tuple[Sums, Floats, Floats]:
-    """A small kernel ridge: sums, coefficients (features, γ) and degrees of freedom (γ,)."""
+def quick_sums(u: Floats, y: Floats, mixture: Mixture) -> Sums:
+    """For a small kernel ridge, on landmarks drawn at random."""
     landmarks = u[np.random.default_rng(0).permutation(len(u))[:QUICK_LANDMARKS]]
-    sums = sum_features(kernels_of(mixture), landmarks, u, y)
-    scales = sums.basis.scales(mixture)
-    values, vectors = np.linalg.eigh(sums.gram * scales * scales[:, None])
-    values = np.maximum(values, 0)[:, None]
-    shrink = 1 / (values + 1 / QUICK_GAMMAS)
-    coefficients = vectors @ (shrink * ((sums.cross * scales) @ vectors)[:, None])
-    return sums, coefficients * scales[:, None], 1 + (values * shrink).sum(axis=0)
+    return sum_features(kernels_of(mixture), landmarks, u, y)
 
 
 def quick_fit(u: Floats, y: Floats) -> tuple[Sums, Floats]:
     """The quick model's sums and coefficients (features,), by generalised cross-validation."""
-    sums, path, freedom = quick_path(u, y, QUICK_MIXTURE)
-    explained = 2 * sums.cross @ path - np.einsum("fg,fg->g", path, sums.gram @ path)
+    sums = quick_sums(u, y, QUICK_MIXTURE)
+    scales = sums.basis.scales(QUICK_MIXTURE)
+    values, vectors = np.linalg.eigh(sums.gram * scales * scales[:, None])
+    values, along = np.maximum(values, 0), (sums.cross * scales) @ vectors
+    shrink = 1 / (values + 1 / QUICK_GAMMAS[:, None])  # (γ, features)
     total = y.var() * len(y)
-    unexplained = np.maximum(total - explained, 1e-12 * total)
-    spare = np.maximum(len(y) - freedom, 1e-6)
-    return sums, path[:, np.argmin(unexplained / spare**2)]
+    unexplained = np.maximum(total - (shrink * (2 - values * shrink)) @ along**2, 1e-12 * total)
+    spare = np.maximum(len(y) - 1 - shrink @ values, 1e-6)
+    best = np.argmin(unexplained / spare**2)
+    return sums, vectors @ (shrink[best] * along) * scales
