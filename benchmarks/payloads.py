@@ -5,6 +5,7 @@ The scripts check nothing: a bad value or a missing key would stop them.
 
 import json
 from datetime import UTC, datetime
+from functools import partial
 from random import Random
 
 from benchmarks.measure import median_seconds, print_table
@@ -124,7 +125,8 @@ def influx_line(names, rows):
     return source, [("t", line(*row)) for row in rows], script
 
 
-def sparkplug(names, rows):
+def sparkplug(names, rows, counters=False):
+    """With `counters`, every fifth metric is an integer."""
     aliases = {}
 
     def script(topic, payload):
@@ -141,8 +143,10 @@ def sparkplug(names, rows):
     def message(seq, time, row):
         built = Payload(timestamp=time * 1000, seq=seq % 256)
         for alias, (name, value) in enumerate(row.items()):
-            birth = {} if seq else {"name": name.encode(), "datatype": 10}
-            built.metrics.add(alias=alias, timestamp=time * 1000, double_value=value, **birth)
+            whole = counters and alias % 5 == 0
+            sent = {"int_value": round(abs(value))} if whole else {"double_value": value}
+            birth = {} if seq else {"name": name.encode(), "datatype": 3 if whole else 10}
+            built.metrics.add(alias=alias, timestamp=time * 1000, **sent, **birth)
         return f"spBv1.0/g/{'NDATA' if seq else 'NBIRTH'}/n", built.SerializeToString()
 
     messages = [message(seq, *row) for seq, row in enumerate(rows)]
@@ -158,6 +162,7 @@ CASES = {
     "OPC UA PubSub JSON": opc_ua,
     "Influx line": influx_line,
     "Sparkplug B": sparkplug,
+    "Sparkplug B, a fifth integers": partial(sparkplug, counters=True),
 }
 
 

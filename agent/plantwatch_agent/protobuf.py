@@ -11,8 +11,8 @@ _Field = descriptor_pb2.FieldDescriptorProto
 def message_class(messages: Mapping[str, Mapping[str, tuple[int, str]]]) -> Any:
     """The class of the first message.
 
-    Each field has its number and type, where * marks a repeated one. A message's fields that are
-    named *_value are alternatives.
+    Each field has its number and type, where * marks a repeated one. A message's single fields that
+    are named *_value are alternatives.
     """
     file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto2")
     for message_name, fields in messages.items():
@@ -24,7 +24,7 @@ def message_class(messages: Mapping[str, Mapping[str, tuple[int, str]]]) -> Any:
                 field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
             else:
                 field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
-            if name.endswith("_value"):
+            if name.endswith("_value") and label == _Field.LABEL_OPTIONAL:
                 field.oneof_index = 0
                 if not message.oneof_decl:
                     message.oneof_decl.add(name="value")

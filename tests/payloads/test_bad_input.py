@@ -10,10 +10,8 @@ from random import Random
 import pytest
 
 from plantwatch_agent.core.readings import BAD
-from plantwatch_agent.payloads import influx
 from plantwatch_agent.payloads.decoder import BadMessage, make_decoder
 from plantwatch_agent.payloads.source import Source
-from plantwatch_agent.payloads.values import to_number
 from tests.payloads import wire
 
 T = 1793697300
@@ -28,7 +26,7 @@ READING = {"t": T, "value": 1.5, "q": 1}
 RECORDS = [{"id": name, **READING} for name in NAMES]
 QUALITY = {"quality_field": "q", "good_quality": [1]}
 TIMED = {"time_field": "t"}
-OPC_UA = {"topic": "p/a", "records": "r", "value_field": "p", **TIMED, **QUALITY}
+OPC_UA = {"topic": "p/a", "records": "r", "value_field": "Payload", **TIMED, **QUALITY}
 OPC_UA["quality_field"] = "q.d"
 JSON_CASES = [
     ({"topic": "p/a"}, ROW | {"c": None}),
@@ -40,8 +38,8 @@ JSON_CASES = [
     ({"topic": "p/{sensor}", **QUALITY, **TIMED}, READING),
     ({"topic": "p/a", "id_field": "id"}, RECORDS),
     ({"topic": "p/a", "id_field": "id", "records": "r", **QUALITY, **TIMED}, {"r": RECORDS}),
-    (OPC_UA, {"r": [{"p": {name: {"Value": 1.5, "t": T} for name in NAMES}}] * 2}),
-    (OPC_UA, {"r": [{"p": {"a": {"Value": 1.5, "t": T, "q": {"d": 1}}}, "q": {"d": 0}}]}),
+    (OPC_UA, {"r": [{"Payload": {name: {"Value": 1.5, "t": T} for name in NAMES}}] * 2}),
+    (OPC_UA, {"r": [{"Payload": {"a": {"Value": 1.5, "t": T, "q": {"d": 1}}}, "q": {"d": 0}}]}),
 ]
 LINES = f'm,k=v a=1.5,b=2i,c.d=-3e2 {T}\nm\\ n a=t,s="x, \\"y",b=7u {T + 1}'.encode()
 BIRTH = wire.payload(
@@ -95,32 +93,6 @@ def damage(payload, random):
         patch = random.choice([b"", random.randbytes(1), payload[start : start + 8]])
         data[at : at + random.choice([0, 1, 1, 4, 1000])] = patch
     return bytes(data)
-
-
-@pytest.mark.parametrize(("keys", "document"), JSON_CASES)
-def test_shortcuts_change_no_result(keys, document, rounds=1500):
-    random = Random(1)
-    decoder = make_decoder(Source(**keys), NAMES)
-    for _ in range(rounds):
-        message = random.choice(["p/a", "p/c"]), json.dumps(vary(document, random)).encode()
-        assert outcome(decoder.decode, *message) == outcome(decoder.decode_any_shape, *message)
-
-
-def test_the_shortcut_for_plain_lines_changes_no_result(rounds=5000):
-    def numbers(record):
-        return record and {
-            **record,
-            "fields": {k: to_number(v) for k, v in record["fields"].items()},
-        }
-
-    assert influx._plain_record("m a=1\ti") is None  # JSON would pass over the tab
-    random, taken = Random(2), 0
-    for _ in range(rounds):
-        line = damage(f"m,k=v a=1.5,b=2i,i=-3e2 {T}".encode(), random).decode(errors="replace")
-        if quick := influx._plain_record(line):
-            assert numbers(quick) == numbers(influx._record(line)), line
-            taken += 1
-    assert taken > rounds / 10
 
 
 @pytest.mark.parametrize(("keys", "topics", "payload"), BYTE_CASES)

@@ -177,6 +177,52 @@ def test_a_bad_value_costs_only_its_own_sensor(bad):
     assert found == {T: {"nan": 1, "b": BAD, 'a " inf': 2}}
 
 
+BAD_CODE = 0x808C0000  # OPC UA's BadSensorFailure
+
+
+@pytest.mark.parametrize(
+    ("sent", "value"),
+    [
+        (2, 2),
+        ({"Type": 11, "Body": 2}, 2),
+        ({"Value": {"Type": 8, "Body": "2"}}, 2),
+        ({"UaType": 11, "Value": 2, "Status": 0}, 2),
+        ({"Value": 2, "Status": {"Code": 0x00960000, "Symbol": "GoodLocalOverride"}}, 2),
+        ({"Value": 2, "Status": {"Code": BAD_CODE}}, BAD),
+        ({"Value": 2, "Status": 0x40900000}, BAD),
+        ({"Value": 2, "StatusCode": BAD_CODE}, BAD),
+        ({"Type": 19, "Body": BAD_CODE}, BAD),
+        ({"UaType": 19, "Value": {"Code": BAD_CODE}}, BAD),
+        ({"Value": "NaN"}, BAD),
+    ],
+)
+def test_every_opc_ua_encoding_is_read_with_no_quality_keys(sent, value):
+    keys = {"records": "Messages", "value_field": "Payload"}
+    assert decoded(keys, ["a"], {"Messages": [{"Payload": {"a": sent}}]}) == {None: {"a": value}}
+    failed = {"Messages": [{"Status": BAD_CODE, "Payload": {"a": sent}}]}
+    assert decoded(keys, ["a"], failed) == {None: {"a": BAD}}
+
+
+def test_a_quality_that_is_plainly_bad_needs_no_keys_and_yields_to_them():
+    keys, sent = {"topic": "p/{sensor}"}, {"value": 2, "quality": "UNCERTAIN"}
+    assert decoded(keys, ["a"], sent, "p/a") == {None: {"a": BAD}}
+    keys |= {"quality_field": "quality", "good_quality": ["GOOD", "UNCERTAIN"]}
+    assert decoded(keys, ["a"], sent, "p/a") == {None: {"a": 2}}
+    row = {"a": 2, "Status": BAD_CODE, "quality": "bad"}  # sensors, since no value is beside them
+    assert decoded({}, ["a", "Status"], row) == {None: {"a": 2, "Status": BAD_CODE}}
+
+
+def test_a_unit_in_latin_1_does_not_cost_the_reading():
+    decoder = make_decoder(Source(topic="t"), ["a"])
+    payload = '{"a": {"value": 2, "unit": "°C"}}'.encode("latin-1")
+    assert decoder.readings("t", payload) == [("a", 2, None)]
+
+
+def test_a_change_with_no_usable_time_is_not_lost():
+    keys = {"time_field": "t", "on_change": True}
+    assert decoded(keys, ["a"], {"a": 2, "t": "0001-01-01T00:00:00Z"}) == {None: {"a": 2}}
+
+
 def test_a_reading_without_time_does_not_cost_the_others():
     decoder = make_decoder(Source(topic="t", time_field="t"), ["a"])
     samples = decoder.decode("t", json.dumps([{"a": 1, "t": "soon"}, {"a": 2, "t": T}]).encode())

@@ -127,6 +127,16 @@ def test_templates_and_devices_give_folders():
     assert node.send("DDATA", change) == {"pump/motor/amps": -1}
 
 
+@pytest.mark.parametrize(
+    "sent", [{"null": True}, {"quality": 0, "members": [metric("amps", double=5)]}]
+)
+def test_a_null_or_bad_template_withdraws_its_members(sent):
+    node = Node(["motor/amps", "motor/rpm", "flow"])
+    members = [metric("amps", double=4), metric("rpm", double=900)]
+    node.start(FLOW, metric("motor", alias=5, datatype=wire.TEMPLATE, members=members))
+    assert node.send("DDATA", metric(alias=5, **sent)) == {"motor/amps": BAD, "motor/rpm": BAD}
+
+
 def test_only_the_death_of_the_present_session_counts():
     node = Node(time_field="timestamp")
     node.start(session=3)
@@ -165,6 +175,7 @@ def test_aliases_do_not_outlive_the_connection():
 def test_named_data_is_read_before_a_birth_unless_its_sign_is_in_doubt():
     sent = metric("flow", double=2), metric("temp", int=65496)
     assert Node().send("DDATA", *sent) == {"flow": 2, "temp": BAD}
+    assert Node().send("DDATA", metric("temp", int=1480)) == {"temp": 1480}
 
 
 def test_the_sequence_runs_through_all_devices_and_wraps():
@@ -174,8 +185,27 @@ def test_the_sequence_runs_through_all_devices_and_wraps():
         node.send("DDATA", metric(alias=0, double=i), device="pump" if i % 3 else "fan")
     assert (node.decoder.problems, node.decoder.requests(0)) == ({}, [])
     node.seq += 1
-    assert node.send("DDATA", metric(alias=0, double=1)) == {"flow": 1}
+    assert node.send("DDATA", metric(alias=0, double=1)) == {"flow": 1, "temp": BAD}
     assert node.decoder.problems == {"sequence gap": 1}
+    assert node.decoder.requests(0)
+
+
+@pytest.mark.parametrize("kind", ["DDATA", "DBIRTH", "DDEATH"])
+def test_a_gap_withdraws_every_value_until_it_is_sent_again(kind):
+    node = Node(time_field="timestamp")
+    node.start()
+    node.seq += 1
+    assert node.send(kind, device="fan", time=MS + 1000) == {"flow": BAD, "temp": BAD}
+    assert node.times == [T + 1]
+    assert node.send("DDATA", metric(alias=0, double=2)) == {"flow": 2}
+
+
+def test_a_node_that_speaks_after_its_death_is_asked_for_the_birth_that_was_missed():
+    node = Node(rebirth=True)
+    node.start()
+    node.send("NDEATH", bd_seq(3))
+    node.send("DDATA", metric(alias=9, double=1), device="fan")
+    assert node.decoder.note == "waiting for birth"
     assert node.decoder.requests(0)
 
 
@@ -213,6 +243,10 @@ def test_listing_leaves_out_housekeeping_and_is_bounded():
     chores = bd_seq(0), metric("Node Control/Rebirth", boolean=False), metric("id", string="A7")
     birth = wire.payload(*chores, FLOW, seq=0)
     assert decoder.readings("spBv1.0/g/NBIRTH/n", birth) == [("flow", 1.5, None)]
+    density = wire.payload(metric("Fluid Properties/density", double=2), seq=0)
+    assert decoder.readings("spBv1.0/g/NBIRTH/n", density) == [
+        ("Fluid Properties/density", 2, None)
+    ]
     flood = wire.payload(*(metric(f"m{i}", double=0) for i in range(MAX_METRICS)), seq=1)
     heard = [decoder.readings(f"spBv1.0/g/DBIRTH/n/d{i}", flood) for i in range(2)]
     assert sum(map(len, heard)) < MAX_METRICS

@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from plantwatch_agent.core.readings import Sample
 from plantwatch_agent.payloads.documents import DocumentReader
-from plantwatch_agent.payloads.influx import parse_lines
 from plantwatch_agent.payloads.parsing import BadMessage
 from plantwatch_agent.payloads.readers import Reader
 from plantwatch_agent.payloads.shortcuts import Decode, with_shortcut
@@ -56,9 +54,6 @@ class Decoder:
             from plantwatch_agent.payloads.sparkplug import SparkplugReader
 
             self._reader = SparkplugReader(source, fields, self.problems)
-        elif source.payload_format == "influx":
-            parse = partial(parse_lines, problems=self.problems)
-            self._reader = DocumentReader(source, fields, self.problems, parse)
         else:
             self._reader = reader = DocumentReader(source, fields, self.problems)
             if self._targets.columns:

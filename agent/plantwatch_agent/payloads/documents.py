@@ -7,12 +7,14 @@ Time, quality and `where` paths are looked up from the reading outwards to the w
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from plantwatch_agent.core.readings import BAD
+from plantwatch_agent.payloads.influx import parse_lines
 from plantwatch_agent.payloads.parsing import BadMessage, excerpt, parse_json, parse_text
 from plantwatch_agent.payloads.paths import MISSING, Scopes, find, nearest, stems
+from plantwatch_agent.payloads.quality import quality_test
 from plantwatch_agent.payloads.readers import MAX_DEPTH, MAX_NAME, Instants, Reader, spelling
 from plantwatch_agent.payloads.source import Scalar, Source
 from plantwatch_agent.payloads.times import Stamps
@@ -23,6 +25,7 @@ VALUE_KEYS = ("value", "Value")  # where an object keeps its value, unless the s
 BARE_NAME = "value"  # of a bare value on a topic that does not name it
 
 _MAX_BARE_TEXT = 64
+_STATUS_TYPE = 19  # of an OPC UA variant that holds a bad status in place of its value
 _CONTAINERS = (dict, list)
 
 
@@ -51,23 +54,18 @@ def _plain_numbers(node: dict[str, Any]) -> dict[str, Any]:
 
 class DocumentReader(Reader):
     def __init__(
-        self,
-        source: Source,
-        fields: Collection[str] | None,
-        problems: Counter[str],
-        parse: Callable[[bytes], Any] = parse_value,
+        self, source: Source, fields: Collection[str] | None, problems: Counter[str]
     ) -> None:
         """`fields` are the names wanted; None for all."""
         self._source = source
         self._problems = problems
-        self._parse = parse
         self._listing = fields is None
         self._fields = frozenset(fields or ())
         self._stems = frozenset(stem for field in self._fields for stem in stems(field))
         self._names = self._fields | self._stems
-        self._value_field = source.value_field or ("fields" if source.format == "influx" else None)
+        self._value_field = source.values_at
         self._where = [(path, spelling(value)) for path, value in source.where.items()]
-        self._good = frozenset(map(spelling, source.good_quality))
+        self._is_good = quality_test(source)
         self._labels = {source.time_field, source.id_field, source.quality_field, *source.where}
         self.stamps = Stamps(source.zone)
         self._topic = TopicNames(source.topic) if PLACEHOLDER in source.topic else None
@@ -82,7 +80,8 @@ class DocumentReader(Reader):
         if prefix is None or (prefix and not self._wanted(prefix)):
             self._problems["unknown topic"] += 1
             return {}
-        document = self._parse(payload)
+        is_lines = self._source.format == "influx"
+        document = parse_lines(payload, self._problems) if is_lines else parse_value(payload)
         try:
             self._read_document(prefix, document)
             if self._untimed and not self._found:
@@ -165,6 +164,8 @@ class DocumentReader(Reader):
             for key in VALUE_KEYS:
                 if key in node:
                     return node[key]
+            if "Type" in node and "Body" in node:  # an OPC UA variant
+                return None if node["Type"] == _STATUS_TYPE else node["Body"]
         return MISSING
 
     def _walk_keys(self, stem: str, node: Any, scopes: Scopes) -> None:
@@ -197,14 +198,6 @@ class DocumentReader(Reader):
             self._problems["bad value"] += 1
         self._instant(scopes)[name] = number
 
-    def _is_good(self, scopes: Scopes) -> bool:
-        if self._source.quality_field is None:
-            return True
-        quality = nearest(scopes, self._source.quality_field)
-        if quality is MISSING:  # OPC UA leaves a good status out
-            return True
-        return isinstance(quality, Scalar) and spelling(quality) in self._good
-
     def _instant(self, scopes: Scopes, needs_time: bool = True) -> dict[str, float]:
         """Where the readings of these scopes go: nowhere, if they lack the time they need."""
         time = None
@@ -214,7 +207,9 @@ class DocumentReader(Reader):
                     raise BadMessage("no time", f"the message has no time_field {path!r}")
                 time = self.stamps.seconds(stamp)
             except BadMessage as error:
-                if needs_time:
+                if needs_time and self._source.on_change:  # it will not be sent again
+                    self._problems[error.cause] += 1
+                elif needs_time:
                     self._untimed = error.with_traceback(None)
                     return {}
         return self._found.setdefault(time, {})

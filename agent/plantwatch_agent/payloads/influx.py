@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from typing import Any
+from functools import lru_cache
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 
@@ -18,21 +19,30 @@ MAX_LINES = 10_000
 
 _KEY = r"(?:[^\\ ,=]++|\\.)++"
 _VALUE = r'"(?:[^\\"]++|\\.)*+"|[^ ,"]++'
+_SERIES = re.compile(rf"(?!#)((?:[^\\ ,]++|\\.)++)((?:,{_KEY}={_KEY})*+)")
 _LINE = re.compile(
-    rf"((?:[^\\ ,]++|\\.)++)((?:,{_KEY}={_KEY})*+) ++"
-    rf"({_KEY}=(?:{_VALUE})(?:,{_KEY}=(?:{_VALUE}))*+)(?: ++(-?[0-9]{{1,19}}))?"
+    rf"{_SERIES.pattern} ++({_KEY}=(?:{_VALUE})(?:,{_KEY}=(?:{_VALUE}))*+)(?: ++(-?[0-9]{{1,19}}))?"
 )
-_PLAIN_LINE = re.compile(rf"([^ ,]++)((?:,{_KEY}={_KEY})*+) (\S++)(?: (-?[0-9]{{1,19}}))?")
 _TAG = re.compile(rf",({_KEY})=({_KEY})")
 _FIELD = re.compile(rf"({_KEY})=({_VALUE}),?")
 _ESCAPE = re.compile(r"\\([ ,=])")
 _INTEGER = re.compile(r"[-+.0-9eE]+[iu]")
 _LETTERS = {"t": True, "T": True, "f": False, "F": False}
+_NOT_PLAIN = '\\"}\t\r\n'  # JSON would give these a meaning that the line does not
+_LONGEST_SERIES = 500  # characters, of one that is remembered
 
-_decode_numbers = msgspec.json.Decoder(dict[str, float]).decode
+
+class _Record(TypedDict):
+    name: str
+    tags: dict[str, str]
+    fields: dict[str, float | bool]
+    timestamp: NotRequired[int]
 
 
-def parse_lines(payload: bytes, problems: Counter[str]) -> list[dict[str, Any]]:
+_decode_record = msgspec.json.Decoder(_Record).decode
+
+
+def parse_lines(payload: bytes, problems: Counter[str]) -> list[Any]:
     """A record for each line. A malformed line is counted, and costs the others nothing."""
     text = parse_text(payload)
     check_count(payload, b"\n", MAX_LINES, "lines")
@@ -46,30 +56,49 @@ def parse_lines(payload: bytes, problems: Counter[str]) -> list[dict[str, Any]]:
     return records
 
 
+def as_json(line: str) -> str:
+    """A line of numbers as its record, which a JSON parser reads many times faster than `_LINE`.
+
+    Any other line raises ValueError, here or in that parser.
+    """
+    series, _, rest = line.partition(" ")
+    pairs, _, stamp = rest.partition(" ")
+    if any(map(line.__contains__, _NOT_PLAIN)) or len(series) > _LONGEST_SERIES:
+        raise ValueError("not a plain line")
+    if stamp and not (stamp.isdigit() and len(stamp) <= 19):
+        raise ValueError("not a timestamp")
+    # Only a number may end in e0. No string may hold a line break, so a stray = cannot open one.
+    fields = f"{pairs},".replace("i,", "e0,")[:-1].replace("=", '":\n').replace(",", ',"')
+    timestamp = stamp and f',"timestamp":{stamp}'
+    return f'{_opening(series)},"fields":{{"{fields}}}{timestamp}}}'
+
+
+@lru_cache(maxsize=256)
+def _opening(series: str) -> str:
+    """The record's JSON as far as the end of its tags."""
+    if not (match := _SERIES.fullmatch(series)):
+        raise ValueError("not a measurement and tags")
+    return msgspec.json.encode(_labels(match)).decode()[:-1]
+
+
+def _plain_record(line: str) -> _Record | None:
+    try:
+        record = _decode_record(as_json(line))
+    except ValueError:
+        return None
+    return None if "" in record["fields"] else record
+
+
 def _record(line: str) -> dict[str, Any] | None:
     if not (match := _LINE.fullmatch(line)):
         return None
-    return _assemble(match, {_unescape(key): _value(raw) for key, raw in _FIELD.findall(match[3])})
+    fields = {_unescape(key): _value(raw) for key, raw in _FIELD.findall(match[3])}
+    return _labels(match) | {"fields": fields} | ({"timestamp": int(match[4])} if match[4] else {})
 
 
-def _plain_record(line: str) -> dict[str, Any] | None:
-    """The same, many times faster, for a line of numbers: a few signs changed make it JSON."""
-    if "\\" in line or '"' in line or not (match := _PLAIN_LINE.fullmatch(line)):
-        return None
-    pairs = (match[3] + ",").replace("i,", ",").replace("=", '":').replace(",", ',"')
-    try:
-        fields = _decode_numbers('{"' + pairs[:-2] + "}")
-    except ValueError:
-        return None
-    return None if "" in fields else _assemble(match, fields)
-
-
-def _assemble(match: re.Match[str], fields: dict[str, Any]) -> dict[str, Any]:
+def _labels(match: re.Match[str]) -> dict[str, Any]:
     tags = {_unescape(key): _unescape(value) for key, value in _TAG.findall(match[2])}
-    record: dict[str, Any] = {"name": _unescape(match[1]), "tags": tags, "fields": fields}
-    if match[4]:
-        record["timestamp"] = int(match[4])
-    return record
+    return {"name": _unescape(match[1]), "tags": tags}
 
 
 def _unescape(text: str) -> str:

@@ -54,7 +54,7 @@ def check_json_size(payload: bytes) -> None:
 def parse_text(payload: bytes) -> str:
     check_size(payload)
     try:
-        return payload.decode("utf-8-sig")
+        return payload.decode().removeprefix("\ufeff")  # several times as fast as utf-8-sig
     except UnicodeDecodeError:
         raise BadMessage("not text", f"{excerpt(payload)} is not UTF-8") from None
 
@@ -65,8 +65,9 @@ def parse_json(payload: bytes) -> Any:
     try:
         return _decode_json(payload)
     except (ValueError, RecursionError):
-        text = parse_text(payload)
-    # Python and C print a missing number as JSON forbids. That must not cost the whole row.
+        # Python and C print a missing number as JSON forbids, and small devices send units such
+        # as °C in Latin-1. Neither must cost the whole row.
+        text = payload.decode("utf-8-sig", "replace")
     try:
         return json.loads(_NOT_A_NUMBER.sub("null", text))
     except RecursionError:

@@ -1,130 +1,110 @@
-"""Fast ways through the commonest shapes of JSON, in which the parser picks the values.
+"""Fast ways through the commonest shapes of message.
 
-A shortcut takes only a message whose readings are all plain, good numbers. It hands any other to
-`general`, which defines what every message means.
+A shortcut takes only a message whose readings are all plain, good numbers. For any other it raises
+ValueError, and the general reader, which defines what every message means, takes over.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeAlias
 
-import msgspec
+from msgspec.json import Decoder
 from msgspec.structs import astuple
 
 from plantwatch_agent.core.readings import ABSENT, Sample
-from plantwatch_agent.payloads.documents import VALUE_KEYS
-from plantwatch_agent.payloads.parsing import MAX_CONTAINERS, check_json_size
-from plantwatch_agent.payloads.paths import stems
+from plantwatch_agent.payloads.influx import as_json
+from plantwatch_agent.payloads.parsing import MAX_CONTAINERS, check_json_size, parse_text
+from plantwatch_agent.payloads.quality import STATUS_KEYS, SUBJECT_KEYS
 from plantwatch_agent.payloads.readers import Instants
+from plantwatch_agent.payloads.shapes import Key, labelled, lacking, shape
 from plantwatch_agent.payloads.source import Source
-from plantwatch_agent.payloads.targets import Targets, new_tuple
+from plantwatch_agent.payloads.targets import Targets
 from plantwatch_agent.payloads.times import Stamps
-from plantwatch_agent.payloads.topics import PLACEHOLDER, topic_for
+from plantwatch_agent.payloads.topics import PLACEHOLDER, TopicNames, topic_for
 
 Decode: TypeAlias = Callable[[str, bytes], Sequence[Sample]]
+Shortcut: TypeAlias = Callable[[bytes], Sequence[Sample]]
 
-_SHORT = MAX_CONTAINERS  # bytes: a message no longer than this is within every limit
-_STAMP = int | float | str
+new_tuple: Any = tuple.__new__  # makes a Sample in half the time of Sample()
+
 _UNUSUAL = (ValueError, RecursionError)  # msgspec's errors and BadMessage are ValueErrors
-
-
-class _Nothing:
-    """A type that no JSON value fits."""
+_SHORT = MAX_CONTAINERS  # bytes: a message no longer than this is within every limit
 
 
 def with_shortcut(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
     """`general`, sped up where the source's shape allows."""
-    shortcut = _shortcut_for(source)
-    try:
-        return shortcut(source, targets, stamps, general) if shortcut else general
-    except ValueError:  # one key in two roles, or a name that msgspec allows no field, as a"b
-        return general
-
-
-def _shortcut_for(source: Source) -> Callable[[Source, Targets, Stamps, Decode], Decode] | None:
     paths = (source.time_field, source.id_field, source.value_field, source.records)
+    if any("." in path for path in paths if path):
+        return general
     by_topic = PLACEHOLDER in source.topic
-    if source.where or any("." in path for path in paths if path):
-        return None
-    if source.records and source.value_field and not (source.id_field or by_topic):
-        return _objects_by_name
-    if "." in (source.quality_field or ""):
-        return None
-    if source.id_field:
-        return None if by_topic else _records_by_id
-    if source.records:
-        return None
-    if by_topic:
-        return _one_value
-    return None if source.value_field or source.quality_field else _flat_row
+    every_record = source.format != "influx" and not source.where
+    named = source.id_field or (source.records and source.value_field == "Payload")
+    with suppress(ValueError, TypeError):  # the source's keys make no type
+        if by_topic and every_record and not (source.id_field or source.records):
+            return _one_value(source, targets, stamps, general)
+        if named and every_record and not by_topic:
+            return _or_else(_named_readings(source, targets, stamps), general)
+        if not (by_topic or named or source.quality_field):
+            return _or_else(_row(source, targets, stamps), general)
+    return general
 
 
-def _struct(*fields: tuple[Any, ...]) -> Any:
-    """A class from each field's JSON key, attribute, type and any default. No key, no field."""
-    return msgspec.defstruct(
-        "Shape",
-        [field[1:] for field in fields if field[0]],
-        rename={field[1]: field[0] for field in fields},
-        kw_only=True,
-        gc=False,
-    )
-
-
-def _without(*keys: str | None) -> list[tuple[Any, ...]]:
-    """Fields that send a message the general way if it has any of these keys."""
-    return [(key, f"without{i}", _Nothing, None) for i, key in enumerate(keys)]
-
-
-def _reading_fields(source: Source) -> list[tuple[Any, ...]]:
-    good = source.good_quality[0] if source.good_quality else None
-    return [
-        (source.value_field or VALUE_KEYS[0], "value", float | bool),
-        (source.time_field, "time", _STAMP),
-        (source.quality_field, "quality", type(good)),
-    ]
-
-
-def _flat_row(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
-    """{"time": ..., "flow": 12.4, "level": 1.9}"""
-    keys, columns, timed = list(targets.by_field), targets.columns, bool(source.time_field)
-    fields = [(key, f"v{i}", float | bool, ABSENT) for i, key in enumerate(keys)]
-    nests = {stem for key in keys for stem in stems(key)}.difference(keys)
-    shape = _struct(*fields, *_without(*nests), (source.time_field, "time", _STAMP))
-    parse, count, whole = msgspec.json.Decoder(shape).decode, len(keys), not targets.scaled
-
+def _or_else(shortcut: Shortcut, general: Decode) -> Decode:
     def decode(topic: str, payload: bytes) -> Sequence[Sample]:
-        if len(payload) > _SHORT:
-            check_json_size(payload)
         try:
-            row = parse(payload)
-            values = astuple(row)[:count]
-            if whole and math.isfinite(sum(values, 0.0)):
-                time = stamps.seconds(row.time) if timed else None
-                return (new_tuple(Sample, (time, columns, values)),)
-            sent = {key: v for key, v in zip(keys, values, strict=True) if v is not ABSENT}
-            return targets.samples({stamps.seconds(row.time) if timed and sent else None: sent})
+            if len(payload) > _SHORT:
+                check_json_size(payload)
+            return shortcut(payload)
         except _UNUSUAL:
             return general(topic, payload)
 
     return decode
 
 
+def _row(source: Source, targets: Targets, stamps: Stamps) -> Shortcut:
+    """{"time": ..., "flow": 12.4}, {"tags": ..., "fields": {"flow": 12.4}}, or an Influx line."""
+    names, columns, count = list(targets.by_field), targets.columns, len(targets.columns)
+    holder, timed, is_line = source.values_at, bool(source.time_field), source.format == "influx"
+    if STATUS_KEYS.intersection(names) and SUBJECT_KEYS.intersection(names):
+        raise ValueError("one sensor may be the status of another")
+    keys = [Key(name, float | bool, ABSENT) for name in names] + lacking(targets.nests - {*names})
+    if holder:  # a label among the values would hide the record's, and a line has no empty name
+        hiding = lacking([source.time_field, *source.where, ""])
+        keys = [Key(holder, shape(*keys, *hiding), attribute="values")]
+    keys += [_time(source), *labelled(source.where), *lacking([source.records])]
+    parse = Decoder(shape(*keys)).decode
+
+    def decode(payload: bytes) -> Sequence[Sample]:
+        record = parse(as_json(parse_text(payload).strip()) if is_line else payload)
+        values = astuple(record.values if holder else record)[:count]
+        time = stamps.seconds(record.time) if timed else None
+        if not targets.scaled and math.isfinite(sum(values, 0.0)):
+            return (new_tuple(Sample, (time, columns, values)),)
+        sent = {name: x for name, x in zip(names, values, strict=True) if x is not ABSENT}
+        return targets.samples({time: sent})
+
+    return decode
+
+
 def _one_value(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
     """12.4 or {"time": ..., "value": 12.4}, on a topic that names the sensor."""
-    timed, good = bool(source.time_field), source.good_quality[:1]
-    shape = _struct(*_reading_fields(source))
-    parse = msgspec.json.Decoder(shape if timed else shape | float).decode
-    nests = {stem for field in targets.by_field for stem in stems(field)}
+    timed, good = bool(source.time_field), _good(source)
+    reading = shape(*_reading(source, source.value_field or "value", float | bool))
+    parse = Decoder(reading if timed else reading | float).decode
+    name_in = TopicNames(source.topic).name_in
     by_topic = {
-        topic_for(source.topic, field): ((column,), scale, offset)
-        for field, (column, scale, offset) in targets.by_field.items()
-        if field not in nests
+        topic: ((column,), scale, offset)
+        for name, (column, scale, offset) in targets.by_field.items()
+        if name not in targets.nests and name_in(topic := topic_for(source.topic, name)) == name
     }
 
     def decode(topic: str, payload: bytes) -> Sequence[Sample]:
         if (target := by_topic.get(topic)) and len(payload) <= _SHORT:
             columns, scale, offset = target
-            try:
+            try:  # not by `_or_else`, whose call would add a fifth to a bare value's time
                 sent, time = parse(payload), None
                 if type(sent) is not float:
                     time = stamps.seconds(sent.time) if timed else None
@@ -138,65 +118,68 @@ def _one_value(source: Source, targets: Targets, stamps: Stamps, general: Decode
     return decode
 
 
-def _records_by_id(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
+def _named_readings(source: Source, targets: Targets, stamps: Stamps) -> Shortcut:
+    """Several readings, each with its own name, time and quality."""
+    timed, good = bool(source.time_field), _good(source)
+    parse = (_by_id if source.id_field else _by_key)(source)
+    labels = {key.name for key in lacking([source.quality_field])} | SUBJECT_KEYS
+    unusual = targets.nests | labels
+    usual = targets.by_field.keys() - unusual
+
+    def decode(payload: bytes) -> Sequence[Sample]:
+        found: Instants = {}
+        stamp, sent = None, {} if timed else found.setdefault(None, {})
+        for name, reading in parse(payload):
+            if name in usual:
+                if type(reading.value) is str or (good and reading.quality not in good):
+                    raise ValueError("not a good number")
+                if timed and reading.time != stamp:
+                    stamp = reading.time
+                    sent = found.setdefault(stamps.seconds(stamp), {})
+                sent[name] = reading.value
+            elif name in unusual:
+                raise ValueError("more than a reading")
+        return targets.samples(found)
+
+    return decode
+
+
+def _by_id(source: Source) -> Callable[[bytes], Iterable[tuple[str, Any]]]:
     """{"values": [{"id": "flow", "v": 12.4, "q": true, "t": ...}, ...]}"""
-    timed, good, known = bool(source.time_field), source.good_quality[:1], targets.by_field
-    record = _struct((source.id_field, "id", str), *_reading_fields(source))
-    batch: Any = list[record]  # type: ignore[valid-type]
-    shape = _struct((source.records, "records", batch)) if source.records else batch
-    parse = msgspec.json.Decoder(shape).decode
-
-    def decode(topic: str, payload: bytes) -> Sequence[Sample]:
-        if len(payload) > _SHORT:
-            check_json_size(payload)
-        try:
-            found: Instants = {}
-            stamp, sent = None, {} if timed else found.setdefault(None, {})
-            for item in parse(payload).records if source.records else parse(payload):
-                if item.id in known:
-                    if good and item.quality not in good:
-                        return general(topic, payload)
-                    if timed and item.time != stamp:
-                        stamp, sent = item.time, found.setdefault(stamps.seconds(item.time), {})
-                    sent[item.id] = item.value
-            return targets.samples(found)
-        except _UNUSUAL:
-            return general(topic, payload)
-
-    return decode
+    keys = _reading(source, source.value_field or "value", float | bool | str)
+    parse = _records(source, shape(Key(source.id_field, str, attribute="id"), *keys))
+    name_of = attrgetter("id")
+    return lambda payload: zip(map(name_of, records := parse(payload)), records, strict=True)
 
 
-def _objects_by_name(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
+def _by_key(source: Source) -> Callable[[bytes], Iterable[tuple[str, Any]]]:
     """{"Messages": [{"Payload": {"flow": {"Value": 12.4, "SourceTimestamp": ...}, ...}}]}"""
-    timed, known = bool(source.time_field), targets.by_field
-    # OPC UA leaves a good status out, so any status is unusual.
-    quality = {source.quality_field, *stems(source.quality_field or "")}
-    reading = _struct(
-        (VALUE_KEYS[1], "value", float | bool),
-        (source.time_field, "time", _STAMP),
-        *_without(*quality, VALUE_KEYS[0], source.value_field),
-    )
-    holder: Any = dict[str, reading]  # type: ignore[valid-type]
-    record = _struct((source.value_field, "readings", holder), *_without(*quality))
-    batch: Any = list[record]  # type: ignore[valid-type]
-    parse = msgspec.json.Decoder(_struct((source.records, "records", batch), *_without(*quality)))
-    unusual = quality.union(*map(stems, known))
+    keys = _reading(source, "Value", float | bool | str)
+    reading = shape(*keys, *lacking(["value", source.value_field]))
+    readings = Key(source.value_field, dict[str, reading], attribute="readings")  # type: ignore[valid-type]
+    parse = _records(source, shape(readings, *lacking([source.quality_field])))
+    return lambda payload: chain(*[record.readings.items() for record in parse(payload)])
 
-    def decode(topic: str, payload: bytes) -> Sequence[Sample]:
-        if len(payload) > _SHORT:
-            check_json_size(payload)
-        try:
-            found: Instants = {}
-            stamp, sent = None, {} if timed else found.setdefault(None, {})
-            for record in parse.decode(payload).records:
-                if not unusual.isdisjoint(record.readings):
-                    return general(topic, payload)
-                for name, item in record.readings.items():
-                    if timed and item.time != stamp:
-                        stamp, sent = item.time, found.setdefault(stamps.seconds(item.time), {})
-                    sent[name] = item.value
-            return targets.samples(found)
-        except _UNUSUAL:
-            return general(topic, payload)
 
-    return decode
+def _records(source: Source, record: Any) -> Callable[[bytes], list[Any]]:
+    if not source.records:
+        return Decoder(list[record]).decode
+    records = Key(source.records, list[record], attribute="records")
+    parse = Decoder(shape(records, *lacking([source.quality_field]))).decode
+    return lambda payload: parse(payload).records
+
+
+def _reading(source: Source, value_key: str, kind: Any) -> list[Key]:
+    quality = lacking([source.quality_field])
+    if good := _good(source):
+        quality = [Key(source.quality_field, type(good[0]), good[0], "quality")]
+    return [Key(value_key, kind, attribute="value"), _time(source), *quality]
+
+
+def _time(source: Source) -> Key:
+    return Key(source.time_field, int | float | str, attribute="time")
+
+
+def _good(source: Source) -> tuple[object, ...]:
+    """The quality that a shortcut can tell to be good, if any."""
+    return () if "." in (source.quality_field or "") else source.good_quality[:1]

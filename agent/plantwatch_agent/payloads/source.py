@@ -70,6 +70,10 @@ class Source(BaseModel):
         return self.payload_format == "sparkplug" if self.on_change is None else self.on_change
 
     @property
+    def values_at(self) -> str | None:
+        return self.value_field or ("fields" if self.format == "influx" else None)
+
+    @property
     def zone(self) -> ZoneInfo | None:
         return ZoneInfo(self.time_zone) if self.time_zone else None
 

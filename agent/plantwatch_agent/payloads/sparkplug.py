@@ -3,10 +3,12 @@
 - A birth gives each metric's name, alias and type. They hold until the next birth or death.
 - A node's birth or death ends its devices' too. A death counts only if its bdSeq is the birth's.
 - Values are sent on change, so one that can no longer be trusted must be withdrawn, as BAD: at a
-  death, and at the first data after a birth or a lost connection that did not renew it.
+  death, at a gap in the node's sequence, which may hide any change, and at the first data after a
+  birth or a lost connection that did not renew it.
 """
 
 import math
+import re
 import time
 from collections import Counter
 from collections.abc import Collection
@@ -17,7 +19,7 @@ from plantwatch_agent.payloads.parsing import BadMessage
 from plantwatch_agent.payloads.readers import MAX_NAME, Instants, Reader, spelling
 from plantwatch_agent.payloads.source import SPARKPLUG_PREFIX, Source
 from plantwatch_agent.payloads.sparkplug_metrics import Device, Rules
-from plantwatch_agent.payloads.sparkplug_schema import Payload, parse_payload
+from plantwatch_agent.payloads.sparkplug_schema import Packet, Payload, parse_packet
 from plantwatch_agent.payloads.times import Stamps
 
 MAX_DEVICES = 256
@@ -27,7 +29,7 @@ FIRST_WAIT, LONGEST_WAIT = 5.0, 600.0  # seconds between rebirth requests
 _KINDS = frozenset(["NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH"])
 _BOOLEAN = 11
 _GOOD = 192
-_HOUSEKEEPING = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
+_HOUSEKEEPING = re.compile("(^|/)(bdSeq$|(Node|Device) (Control|Info)/|Properties/)")
 
 
 class SparkplugReader(Reader):
@@ -63,25 +65,30 @@ class SparkplugReader(Reader):
         kind, device = "".join(levels[2:3]), "".join(levels[4:])
         if kind not in _KINDS or (kind[0] == "D") != bool(device):
             return {}  # a command, our own among them
-        message = parse_payload(payload)
+        packet = parse_packet(payload)
+        message = packet.message
         if kind == "NDEATH":
             return self._node_death(message)
         if kind == "NBIRTH":
             self._forget(*self._devices)
             self._seq, self._session = None, _session_of(message)
             self._wants_birth, self._dead = False, None
-        self._follow_sequence(message)
-        is_data = kind.endswith("DATA")
+        elif self._dead == "node":  # it lives again, and we missed its birth
+            self._wants_birth, self._dead = True, None
+        missed = self._follows_a_gap(message)
+        is_birth = kind.endswith("BIRTH")
         found: Instants = {}
         if self._is_ours(device):
-            if not is_data:
+            if not kind.endswith("DATA"):
                 self._forget(device)
             if kind == "DDEATH":
                 self._dead = "device" if self._only_device else None
-                return self._withdraw({})
-            self._dead = None
-            found = self._read_metrics(device, message, birth=not is_data)
-        return self._withdraw(found) if is_data else found
+            else:
+                self._dead = None
+                found = self._read_metrics(device, packet, is_birth)
+        if self._doubted and (missed or not is_birth):  # further births may yet renew them
+            self._withdraw(found, self._time(message.timestamp))
+        return found
 
     def reset(self) -> None:
         self._forget(*self._devices)
@@ -114,14 +121,18 @@ class SparkplugReader(Reader):
             return device == self._only_device
         return not device or self._rules.wanted(device)
 
-    def _follow_sequence(self, message: Any) -> None:
+    def _follows_a_gap(self, message: Any) -> bool:
         if not message.HasField("seq"):
-            return
+            return False
+        last, self._seq = self._seq, message.seq
         # A repeat is no gap: overlapping subscriptions may deliver a message twice.
-        if self._seq is not None and (message.seq - self._seq) % 256 > 1:
-            self._problems["sequence gap"] += 1
-            self._wants_birth = True
-        self._seq = message.seq
+        if last is None or (message.seq - last) % 256 <= 1:
+            return False
+        self._problems["sequence gap"] += 1
+        self._wants_birth = True
+        for device in self._devices.values():
+            self._doubted.update(device.datatypes)
+        return True
 
     def _node_death(self, message: Any) -> Instants:
         session = _session_of(message)
@@ -130,7 +141,7 @@ class SparkplugReader(Reader):
             return {}
         self.reset()
         self._wants_birth, self._dead = False, "node"
-        return self._withdraw({})
+        return self._withdraw({}, None)  # a will's own time is that of connecting
 
     def _forget(self, *devices: str) -> None:
         for name in devices:
@@ -139,21 +150,20 @@ class SparkplugReader(Reader):
                 if len(self._doubted) < MAX_METRICS:
                     self._doubted.update(device.datatypes)
 
-    def _withdraw(self, found: Instants) -> Instants:
-        """Add BAD for what is in doubt. It has no time: a will's is the time of connecting."""
-        if self._doubted:
-            found.setdefault(None, {}).update(dict.fromkeys(self._doubted, BAD))
-            self._doubted.clear()
+    def _withdraw(self, found: Instants, time: float | None) -> Instants:
+        """Add BAD for what is in doubt."""
+        found.setdefault(time, {}).update(dict.fromkeys(self._doubted, BAD))
+        self._doubted.clear()
         return found
 
-    def _read_metrics(self, name: str, message: Any, birth: bool) -> Instants:
+    def _read_metrics(self, name: str, packet: Packet, birth: bool) -> Instants:
         if (device := self._devices.get(name)) is None:
             if len(self._devices) >= MAX_DEVICES:
                 raise BadMessage("too large", f"the node has more than {MAX_DEVICES} devices")
             prefix = f"{name}/" if name and not self._only_device else ""
             device = self._devices[name] = Device(self._rules, prefix)
         known = len(device.datatypes)
-        stamped = device.read(message, birth, self._room)
+        stamped = device.read(packet, birth, self._room)
         self._room -= len(device.datatypes) - known
         if not device.born:
             self._problems["before birth"] += 1
@@ -177,7 +187,7 @@ class SparkplugReader(Reader):
 
 
 def _is_measurement(name: str) -> bool:
-    return len(name) <= MAX_NAME and not any(part in name for part in _HOUSEKEEPING)
+    return len(name) <= MAX_NAME and not _HOUSEKEEPING.search(name)
 
 
 def _with_folders(fields: Collection[str]) -> set[str]:

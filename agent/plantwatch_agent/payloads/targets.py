@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from plantwatch_agent.core.readings import BAD, Sample
+from plantwatch_agent.payloads.paths import stems
 from plantwatch_agent.payloads.readers import Instants
 from plantwatch_agent.payloads.source import Source
-
-new_tuple: Any = tuple.__new__  # makes a Sample in half the time of Sample()
 
 
 class Target(NamedTuple):
@@ -44,13 +43,18 @@ class Targets:
             for field, name in sensors_by_field(source, names).items()
         }
         self.columns = tuple(target.column for target in self.by_field.values())
+        self.nests = {stem for field in self.by_field for stem in stems(field)}
         self.scaled = any(target[1:] != (1, 0) for target in self.by_field.values())
+        self._column_of = dict(zip(self.by_field, self.columns, strict=True)).__getitem__
         plain = len(self.columns) > 1 and not self.scaled
         self._pick_all = itemgetter(*self.by_field) if plain else None
 
     def samples(self, instants: Instants) -> list[Sample]:
-        times = oldest_first(instants) if len(instants) > 1 else instants
-        return [sample for time in times if (sample := self._sample(time, instants[time]))]
+        samples = []
+        for time in oldest_first(instants) if len(instants) > 1 else instants:
+            if sample := self._sample(time, instants[time]):
+                samples.append(sample)
+        return samples
 
     def _sample(self, time: float | None, sent: dict[str, float]) -> Sample | None:
         if self._pick_all and len(sent) >= len(self.columns):
@@ -58,11 +62,9 @@ class Targets:
                 return Sample(time, self.columns, self._pick_all(sent))
             except KeyError:
                 pass
-        known = self.by_field
-        found = sorted([(known[field], value) for field, value in sent.items() if field in known])
-        if not found:
-            return None
-        columns = [target[0] for target, _ in found]
+        fields = sorted(filter(self.by_field.__contains__, sent), key=self._column_of)
         if self.scaled:
-            return Sample(time, columns, [in_units(value, *target[1:]) for target, value in found])
-        return Sample(time, columns, [value for _, value in found])
+            values = [in_units(sent[field], *self.by_field[field][1:]) for field in fields]
+        else:
+            values = list(map(sent.__getitem__, fields))
+        return Sample(time, list(map(self._column_of, fields)), values) if fields else None

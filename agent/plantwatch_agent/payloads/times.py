@@ -1,5 +1,6 @@
 """The times that payloads carry."""
 
+from bisect import bisect
 from datetime import UTC, datetime, tzinfo
 
 from plantwatch_agent.payloads.parsing import BadMessage, excerpt
@@ -7,7 +8,8 @@ from plantwatch_agent.payloads.values import to_number
 
 # In the year 5138. As milliseconds the same number is in 1973, so a count's size tells its unit.
 _LATEST = 100_000_000_000
-_INVALID = -1.0
+_PER_SECOND = (1, 1_000, 1_000_000, 1_000_000_000)
+_BOUNDS = [_LATEST * per_second for per_second in _PER_SECOND]
 
 
 def parse_time(value: object, zone: tzinfo | None = None, near: float = 0.0) -> float:
@@ -21,11 +23,13 @@ def parse_time(value: object, zone: tzinfo | None = None, near: float = 0.0) -> 
             moment = datetime.fromisoformat(value)
             seconds = moment.timestamp() if moment.tzinfo else _from_local(moment, zone, near)
         except (ValueError, OverflowError):
-            seconds = _INVALID
+            seconds = -1.0
+        if 0 <= seconds < _LATEST:
+            return seconds
     else:
-        seconds = _from_count(value)
-    if 0 <= seconds < _LATEST:
-        return seconds
+        count = to_number(value) if isinstance(value, str) and value[:1].isdigit() else value
+        if (type(count) is int or type(count) is float) and 0 <= count < _BOUNDS[-1]:
+            return count / _PER_SECOND[bisect(_BOUNDS, count)]
     raise BadMessage("bad time", f"{excerpt(value)} is not an ISO 8601 or epoch time since 1970")
 
 
@@ -35,16 +39,6 @@ def _from_local(moment: datetime, zone: tzinfo | None, near: float) -> float:
         return placed.timestamp()
     early, late = placed.timestamp(), placed.replace(fold=1).timestamp()
     return late if abs(late - near) <= abs(early - near) else early
-
-
-def _from_count(value: object) -> float:
-    count = value if type(value) is int or type(value) is float else _INVALID
-    if isinstance(value, str) and value[:1].isdigit():
-        count = to_number(value)
-    for per_second in (1, 1_000, 1_000_000, 1_000_000_000):
-        if 0 <= count < _LATEST * per_second:
-            return count / per_second
-    return _INVALID
 
 
 class Stamps:
