@@ -7,6 +7,7 @@ out. Nothing is written until `flush`, so a message is acknowledged only after i
 
 import logging
 import math
+import select
 import ssl
 import threading
 from collections.abc import Callable, Collection, Mapping
@@ -25,6 +26,7 @@ RETRY_SECONDS = (0.25, 10.0)  # the first wait after a failure, and the longest
 BATCH_MESSAGES = 400
 BATCH_BYTES = 1 << 20
 MAX_UNCONFIRMED = 10_000
+IN_FLIGHT = 10  # of those, on the wire. HiveMQ takes no more by default, and paho would send 20
 
 _LOST = "the connection was lost"
 _UNANSWERED = "no MQTT answer came; it may want TLS, a client certificate or another protocol"
@@ -50,6 +52,7 @@ class Link:
         self._client: mqtt.Client | None = None
         self._attempt: Future[mqtt.Client] | None = None
         self._wait = RETRY_SECONDS[0]
+        self._in_flight = IN_FLIGHT
         self._logged: str | None = None  # the last failure, since the last success
         self._filters: Mapping[str, int] = {}
         self._obsolete: set[str] = set()
@@ -102,19 +105,22 @@ class Link:
 
     def read(self) -> tuple[list[mqtt.MQTTMessage], bool]:
         """The messages already waiting, up to a batch, and whether more may be."""
-        inbox, size, full = self._inbox, 0, False
-        while self._client and self._client.socket() and not full:
-            count = len(inbox)
+        client, inbox = self._client, self._inbox
+        size, packets, full = 0, 0, False
+        while client and not full:
+            count, packets = len(inbox), packets + 1
             try:
-                self._client.loop_read()
+                client.loop_read()
             except (ValueError, IndexError, KeyError) as error:  # paho, on bytes that are not MQTT
                 self.problem = f"the broker sent something that is not MQTT ({error!r})"
-                self._client.disconnect()
+                client.disconnect()
                 self.flush()
-            if len(inbox) == count:
                 break
-            size += len(inbox[-1].payload) * (len(inbox) - count)
-            full = len(inbox) >= BATCH_MESSAGES or size >= BATCH_BYTES
+            if len(inbox) > count:
+                size += len(inbox[-1].payload) * (len(inbox) - count)
+            elif not self._readable():  # else that was an answer or a ping, with more behind it
+                break
+            full = max(len(inbox), packets) >= BATCH_MESSAGES or size >= BATCH_BYTES
         messages = inbox[:]
         inbox.clear()
         return messages, full
@@ -159,8 +165,13 @@ class Link:
             self.flush()
         self._client, self.connected, self.subscribed = None, False, False
 
+    def _readable(self) -> bool:
+        link = self.socket
+        return bool(link and (self.has_buffered or select.select([link], [], [], 0)[0]))
+
     def _connect(self, attempt: "Future[mqtt.Client]") -> None:
         client = self.connector.client(self._id, persistent=True)
+        client.max_inflight_messages = self._in_flight
         client.will_set(*self._will, qos=1, retain=True)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_unsubscribe, client.on_publish = self._on_subscribe, self._on_publish
@@ -193,9 +204,17 @@ class Link:
         # of our will, to which we never subscribe, keeps the list from being empty.
         self._asked[client.unsubscribe([self._will[0], *self._obsolete])[1]] = ""
 
-    def _on_connect(self, client: mqtt.Client, _: Any, __: Any, code: ReasonCode, ___: Any) -> None:
+    def _on_connect(
+        self, client: mqtt.Client, _: Any, __: Any, code: ReasonCode, terms: Any
+    ) -> None:
         if code.is_failure:
             self.problem = f"it refused the connection: {code}"
+            return
+        # paho ignores an MQTT 5 broker's limit, and takes a new one only while disconnected.
+        self._in_flight = min(getattr(terms, "ReceiveMaximum", IN_FLIGHT), IN_FLIGHT)
+        if self._in_flight < client.max_inflight_messages:
+            self.problem = f"it takes only {self._in_flight} unconfirmed messages at a time"
+            client.disconnect()
             return
         log.info("Connected to the broker as %s", self._id)
         self.connected, self.connections = True, self.connections + 1

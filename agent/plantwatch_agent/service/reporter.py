@@ -15,11 +15,19 @@ import msgspec
 from plantwatch_agent.adapters.journal import Journal, Letter, Record
 from plantwatch_agent.adapters.link import Link
 from plantwatch_agent.core.alarms import KINDS, Event, Panel
-from plantwatch_agent.service.messages import alarm_payload, asset_topic, encode, event_payload
+from plantwatch_agent.service.messages import (
+    ROOT,
+    alarm_payload,
+    asset_topic,
+    encode,
+    event_payload,
+)
+from plantwatch_agent.wording import listed
 
 log = logging.getLogger(__name__)
 
 REFUSED_SECONDS = 10.0  # before what the broker refused is offered again
+ECHO_SECONDS = 10.0  # within which the broker should hand us back a state that we published
 
 
 class _Numbered(msgspec.Struct):
@@ -39,13 +47,19 @@ class Reporter:
         self._waiting: set[str] = set()  # topics whose oldest letter is unanswered, or refused
         self._refused: set[str] = set()
         self._retry_at = math.inf
+        self._echo_due: dict[str, float] = {}  # by asset, monotonic
 
-    @property
-    def problem(self) -> str | None:
-        if not self._refused:
-            return None
-        topic = max(self._refused)
-        return f"the broker refuses what we publish on {topic}; events wait in the outbox"
+    def problem(self, now: float) -> str | None:
+        if self._refused:
+            topic = max(self._refused)
+            return f"the broker refuses what we publish on {topic}; events wait in the outbox"
+        # On MQTT 3.1.1 a broker confirms what its ACL makes it drop, and this is the only sign.
+        if lost := [asset for asset, due in self._echo_due.items() if now >= due]:
+            return (
+                f"the alarms of {listed(lost)} do not come back from the broker, so it may be "
+                f"dropping them: its ACL must let this login read and write {ROOT}/#"
+            )
+        return None
 
     def panel(self, asset: str, now: float, wall: float) -> Panel:
         """The asset's alarms, as they were when the agent last ran."""
@@ -73,6 +87,7 @@ class Reporter:
             self._journal.set_record(asset, replace(self._journal.record(asset), alarms={}))
             self._states = [letter for letter in self._states if letter.topic not in topics]
             self._outdated.discard(asset)
+            self._echo_due.pop(asset, None)
 
     def collect(self, asset: str) -> None:
         """Number the panel's new events, and put them in the journal with the state they led to."""
@@ -99,6 +114,7 @@ class Reporter:
 
         It may have been erased. Or it may know a later `seq` than our disk, which had failed.
         """
+        self._echo_due.pop(asset, None)
         try:
             seq = msgspec.json.decode(payload, type=_Numbered).seq
         except (ValueError, RecursionError):
@@ -123,11 +139,12 @@ class Reporter:
         self._journal.commit(now)
         states, self._states = self._states, []
         if not link.subscribed:  # by then the broker has told us the states that it had
+            self._echo_due.clear()
             return
         self._stored_seq.clear()
-        if self._outdated:
-            states += [letter for asset in self._outdated for letter in self._current(asset)]
-            self._outdated = set()
+        while self._outdated:
+            states += self._current(asset := self._outdated.pop())
+            self._echo_due.setdefault(asset, now + ECHO_SECONDS)
         for topic, queue in self._journal.queues.items():
             if topic not in self._waiting:
                 letter = self._journal.outbox[queue[0]]

@@ -45,12 +45,17 @@ class Router(dict[str, tuple[Route, ...]]):
         """The QoS by filter. One that another covers is left out: brokers may deliver it twice."""
         wanted: dict[str, int] = {}
         for name, routes in self._by_filter.items():
-            covering = [
-                o for o in self._matching(name) if o.endswith("#") or not name.endswith("#")
-            ]
-            widest = min(covering, key=_narrowness)
+            widest = self._widest(name)
             wanted[widest] = max(wanted.get(widest, 0), *(route.qos for route in routes))
         return wanted
+
+    def feeds(self) -> set[str]:
+        """The subscriptions by which readings come."""
+        return {self._widest(name) for name in self._by_filter if not name.startswith(f"{ROOT}/")}
+
+    def _widest(self, name: str) -> str:
+        covering = [o for o in self._matching(name) if o.endswith("#") or not name.endswith("#")]
+        return min(covering, key=_narrowness)
 
     def _matching(self, topic: str) -> list[str]:
         return list(self._matcher.iter_match(topic))  # type: ignore[no-untyped-call]

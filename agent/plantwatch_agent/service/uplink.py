@@ -24,12 +24,14 @@ class Uplink:
         self._journal = journal
         self._router: Router | None = None
         self._filters: Mapping[str, int] = {}
+        self._feeds: set[str] = set()
         self._was_subscribed = False
 
     @property
     def online(self) -> bool:
-        """A broker that refuses some subscriptions may still grant others."""
-        return self.link.subscribed and self.link.refused < self._filters.keys()
+        """While any readings can come. Offline, every asset's alarms would count as stale."""
+        deaf = bool(self._feeds) and self._feeds <= self.link.refused
+        return self.link.subscribed and not deaf
 
     @property
     def problems(self) -> list[str]:
@@ -41,7 +43,11 @@ class Uplink:
         """Stay connected, and subscribed to what the router wants. True if that began or ended."""
         link = self.link
         if self._router is not router:
-            self._router, self._filters = router, router.subscriptions()
+            self._router, self._filters, self._feeds = (
+                router,
+                router.subscriptions(),
+                router.feeds(),
+            )
             link.set_filters(self._filters, self._journal.subscriptions)
         link.maintain(now)
         changed, self._was_subscribed = link.subscribed != self._was_subscribed, link.subscribed
