@@ -1,13 +1,17 @@
 """The page and Home Assistant's entities follow the config, through reloads and restarts."""
 
+import errno
 import json
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+from plantwatch_agent.config.keys import Http
+from plantwatch_agent.service.page import Page
 from plantwatch_trainer.demo.broker import HOST, free_port
 from tests.support.agent import Agent, asset_config
 from tests.support.broker import wait_for
@@ -95,3 +99,19 @@ def test_entities_are_withdrawn_with_their_asset_even_while_the_agent_is_down(tm
         wait_for(lambda: devices() == {"reactor"})
         reload(agent, RECORDER)
         wait_for(lambda: not devices())
+
+
+def test_an_address_that_the_machine_does_not_have_yet_stops_only_the_page(monkeypatch, get):
+    def absent(*_, **__):
+        raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
+
+    http = Http(port=free_port())
+    with monkeypatch.context() as network:
+        network.setattr(socket, "create_server", absent)
+        page = Page(http, None, lambda: None)
+        with page.moving_to(http):  # a reload is not refused for it
+            page.retry()
+        assert "Cannot assign" in page.problem
+    with closing(page):
+        page.retry()
+        assert (get(http.port, "/")[0], page.problem) == (200, None)

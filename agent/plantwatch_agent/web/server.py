@@ -52,7 +52,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise UserError(
             f"cannot serve the page on http.host = {host!r}, http.port = {port}: {why}. "
             "Choose a free port, and an address of this machine"
-        ) from None
+        ) from error
 
 
 class Server:
