@@ -144,3 +144,44 @@ def test_without_a_period_a_backlog_at_any_pace_is_all_rows_at_once(interval, de
         for device in range(devices):
             asset.send(device, T0 + number * interval, number, 0)
     assert asset.complete_rounds() == list(range(20))
+
+
+def live_for(asset, devices, numbers):
+    for number in numbers:
+        for device in range(devices):
+            asset.send(device, T0 + number, number, number)
+        asset.clock.tick(number, T0 + number)
+
+
+@pytest.mark.parametrize("devices", [1, 3])
+@pytest.mark.parametrize("count", [60, 1000, 2 * MAX_HELD])
+@pytest.mark.parametrize("seconds", [0, 10])
+def test_a_buffer_that_a_live_source_sends_again_is_not_scored_again(devices, count, seconds):
+    asset = Asset(devices)
+    live_for(asset, devices, range(100))
+    for number in range(100 - count, 100):
+        for device in range(devices):
+            asset.send(device, T0 + number, number, 100 + seconds * (1 + (number - 100) / count))
+    for number in range(100, 120):
+        for device in range(devices):
+            asset.send(device, T0 + number, number, max(number, 100 + seconds))
+    assert asset.complete_rounds() == list(range(120))
+
+
+@pytest.mark.parametrize("batch", [1, 10, 100])
+def test_a_live_source_whose_clock_steps_back_loses_no_row(batch):
+    asset = Asset(1)
+    for number in range(1000):
+        arrives = (number // batch + 1) * batch
+        asset.send(0, T0 + number - 3600 * (number >= 500), number, arrives)
+        asset.clock.tick(arrives, T0 + arrives)
+    assert asset.complete_rounds() == list(range(1000))
+
+
+def test_a_file_that_is_replayed_twice_is_scored_twice():
+    asset = Asset(1)
+    for now in (0, 3600):
+        for number in range(200):
+            asset.send(0, T0 + number, number, now + number / 1000)
+        asset.clock.tick(now + 1, T0)
+    assert asset.complete_rounds() == 2 * list(range(200))

@@ -50,7 +50,7 @@ def test_a_sensor_that_is_discovered_late_costs_no_reading(station):
     for second in range(10):
         for name in "xzy" if second >= 5 else "xy":
             asset.receive(0, f"t/{name}", b"1", second, START + second)
-    asset.advance()
+    asset.advance(10, START + 10)
     assert asset.intake.names == ("x", "y", "z")
     assert asset.rows >= 10
 
@@ -65,7 +65,7 @@ def test_a_slow_source_of_unknown_period_is_not_silent_until_it_stops(station):
     for second in range(1, 1000):
         if second % 60 == 30 and second < 600:
             asset.receive(0, "t", b'{"x": 1}', second, START + second)
-            asset.advance()
+            asset.advance(second, START + second)
         asset.tick(second, START + second, True)
     assert [(event.event, event.time - START) for event in asset.panel.events] == [("raised", 751)]
 
@@ -83,3 +83,24 @@ def test_messages_without_a_number_are_not_kept_for_ever():
     payload = json.dumps({"note": "x" * 100_000}).encode()
     released = [discovery.take((0, "t", payload, 0, 0)) for _ in range(100)]
     assert sum(map(len, released)) >= 89
+
+
+def test_two_gateways_that_each_send_ten_readings_at_a_time_fill_the_same_rows(station):
+    asset, rows = station(topic="t/+", time_field="time", sensors=("x", "y"), period=1), []
+    for second in range(10, 200):
+        if name := {0: "x", 6: "y"}.get(second % 10):
+            batch = [{"time": START + n, name: n} for n in range(second - 10, second)]
+            asset.receive(0, f"t/{name}", json.dumps(batch).encode(), second, START + second)
+        asset.intake.close_due_rows(second)
+        asset.tick(second, START + second, True)
+        if found := asset.advance(second, START + second):
+            rows += found[0].values.tolist()
+    assert rows[-160:] == [[n, n] for n in range(30, 190)]
+    assert not asset.panel.events
+
+
+def test_the_time_that_other_models_take_to_load_is_no_silence(station):
+    asset = station(topic="t", sensors=("x",), period=1)
+    for second in range(60, 80):
+        asset.tick(second, START + second, True)
+    assert [event.time - START for event in asset.panel.events] == [72]

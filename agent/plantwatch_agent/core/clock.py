@@ -8,6 +8,9 @@ shows which of three things happened:
   But one that outruns the rest is catching up after an outage, and its old samples are late.
 - Most devices go on from the new time: there was a gap or a step, and the timeline follows.
 - Nothing follows, and most devices have moved to a time that is already past: a gap in a backlog.
+
+A live source cannot go on from an old time faster than time passes. One that does is sending its
+buffer again, and is refused however long that is.
 """
 
 import math
@@ -23,6 +26,9 @@ LONGEST_GAP = 30 * 86_400.0  # seconds; a longer one always needs a second sampl
 INSTANT = 1e-6  # seconds between the arrival times of messages that were read together
 REDELIVERED = 50  # more old samples in a row than a broker sends again after a reconnect
 FIRST_AHEAD = 86_400.0  # seconds past our own clock from which a first sample needs confirming
+LIVE_SECONDS = 30.0  # for which a timeline must keep pace with our own clock to count as live
+LIVE_SLACK = 15.0  # seconds by which it may stray from that pace, as with a batch every ten
+LONGEST_RESEND = 86_400.0  # seconds
 MAX_HELD = 10_000
 MAX_DEVICES = 10_000
 _ARRIVAL = ""  # the agent's own clock is a device like any other
@@ -50,8 +56,10 @@ class Clock:
         self._arrived = -math.inf
         self._devices: dict[str, _Device] = {}
         self._payloads_have_time = False
-        self._latest = -math.inf  # the timeline's newest time, and when that came (monotonic)
-        self._latest_at = 0.0
+        self.latest = -math.inf  # the timeline's newest time, and when that came (monotonic)
+        self.latest_at = 0.0
+        self._lead = math.nan  # of the timeline over the monotonic clock
+        self._lead_since = 0.0
         self._passed = self._order = self._held = 0
 
     @property
@@ -59,9 +67,12 @@ class Clock:
         """The seconds by which each device with a wrong clock is corrected."""
         return {name: device.offset for name, device in self._devices.items() if device.offset}
 
+    def offset(self, name: str) -> float:
+        return self._devices[name].offset if name in self._devices else 0.0
+
     def present(self, now: float, wall: float) -> float:
         """The time now, on the asset's timeline."""
-        return wall if self._latest == -math.inf else self._latest + now - self._latest_at
+        return wall if self.latest == -math.inf else self.latest + now - self.latest_at
 
     def add(self, name: str, sample: Sample, now: float, wall: float) -> None:
         """Pass a device's sample to the aligner, at once or when its time is understood."""
@@ -76,18 +87,19 @@ class Clock:
             time = self._arrived + INSTANT if wall <= self._arrived < wall + PAUSE else wall
             name, self._arrived = _ARRIVAL, time
         if not self._passed and time <= wall + FIRST_AHEAD:
-            self._latest, self._latest_at, self.fresh_at = time, now, now
+            self.latest, self.latest_at, self.fresh_at = time, now, now
         self._place(self._devices.get(name) or self._meet(name), time, sample, now)
 
     def tick(self, now: float, wall: float) -> None:
         """Pass on the samples that follow a gap, where no later one comes to confirm them."""
+        self._follow_pace()
         if not self._held:
             return
         moved, stayed = self._sides()
         last = [device for device in moved if device.passed_before == self._passed]
         if len(last) > stayed and now - max(device.held_since for device in last) >= PAUSE:
             time = min(device.held[0][1] + device.offset for device in last)
-            if self._latest < time <= min(self._latest + LONGEST_GAP, wall):
+            if self.latest < time <= min(self.latest + LONGEST_GAP, wall):
                 self._follow(time, moved, now)
 
     def _meet(self, name: str) -> _Device:
@@ -96,8 +108,8 @@ class Clock:
         return self._devices.setdefault(name, _Device())
 
     def _place(self, device: _Device, time: float, sample: Sample, now: float) -> None:
-        earliest = self._latest - self._behind
-        furthest = self._latest + now - self._latest_at + self._ahead
+        earliest = self.latest - self._behind
+        furthest = self.latest + now - self.latest_at + self._ahead
         if not earliest <= time + device.offset <= furthest:
             if not earliest <= time <= furthest:
                 self._hold(device, time, sample, now)
@@ -106,8 +118,8 @@ class Clock:
         if device.held:
             self._refuse(device)
         device.seen = time = time + device.offset
-        if time > self._latest:
-            self._latest, self._latest_at, self.fresh_at = time, now, now
+        if time > self.latest:
+            self.latest, self.latest_at, self.fresh_at = time, now, now
         self._passed += 1
         self._add(time, sample.columns, sample.values, now)
 
@@ -116,26 +128,44 @@ class Clock:
             self._refuse(device)
         if not device.held:
             device.held_since, device.passed_before = now, self._passed
-            device.latest_before = self._latest
+            device.latest_before = self.latest
         if not device.held or time > device.held[-1][1]:
             self.fresh_at = now
         self._order += 1
         self._held += 1
         device.held.append((self._order, time, sample))
-        if self._held > MAX_HELD and time <= device.held[0][1]:
+        full = self._held > MAX_HELD
+        if full and time <= device.held[0][1]:
             self._refuse(device)
-        elif self._held > MAX_HELD or self._is_lasting(device, now):
+        elif self._is_resend(device, now):
+            if full or now - device.held_since >= self._wait:
+                self._refuse(device)
+        elif full or self._is_lasting(device, now):
             self._resolve(device, now)
+
+    def _follow_pace(self) -> None:
+        lead = self.latest - self.latest_at
+        if not abs(lead - self._lead) <= max(LIVE_SLACK, self._ahead):
+            self._lead, self._lead_since = lead, self.latest_at
+
+    def _is_resend(self, device: _Device, now: float) -> bool:
+        self._follow_pace()
+        first, last = device.held[0][1], device.held[-1][1]
+        return (
+            self.latest_at - self._lead_since >= LIVE_SECONDS
+            and 0 < self.latest - first - device.offset <= LONGEST_RESEND
+            and last - first > 2 * (now - device.held_since) + self._ahead
+        )
 
     def _goes_on(self, device: _Device, time: float) -> bool:
         first = device.held[0][1]
-        return time >= first - self._behind and not first < self._latest - device.offset < time
+        return time >= first - self._behind and not first < self.latest - device.offset < time
 
     def _is_lasting(self, device: _Device, now: float) -> bool:
         first, last = device.held[0][1], device.held[-1][1]
         if last <= first:
             return False
-        if first + device.offset > self._latest:
+        if first + device.offset > self.latest:
             return True
         # Old times may be late or repeated samples, which stop by themselves.
         waited = now - device.held_since >= self._wait and len(device.held) >= 3
@@ -143,7 +173,7 @@ class Clock:
 
     def _sides(self) -> tuple[list[_Device], int]:
         """The devices that have left the present, and how many were lately heard in it."""
-        devices, recent = self._devices.values(), self._latest - 4 * self._ahead
+        devices, recent = self._devices.values(), self.latest - 4 * self._ahead
         moved = [device for device in devices if device.held]
         return moved, sum(not device.held and device.seen >= recent for device in devices)
 
@@ -159,23 +189,23 @@ class Clock:
     def _correct(self, device: _Device, now: float) -> None:
         """Bring a device to the present, if its clock runs at the pace of the rest."""
         span = device.held[-1][1] - device.held[0][1]
-        if span > self._latest - device.latest_before + self._ahead:
+        if span > self.latest - device.latest_before + self._ahead:
             self._refuse(device)
             return
         _, time, sample = device.held.pop()
         self._held -= 1
         self._refuse(device)
-        device.offset = self._latest - time
+        device.offset = self.latest - time
         self._place(device, time, sample, now)
 
     def _follow(self, time: float, moved: list[_Device], now: float) -> None:
-        if time < self._latest:
+        if time < self.latest:
             self._aligner.restart()
-        elif not self._period and 0 <= self._latest - self._landed <= self._behind:
+        elif not self._period and 0 <= self.latest - self._landed <= self._behind:
             # Two gaps in a row are the pace of a backlog.
-            self._ahead = min(max(GAP * (time - self._latest), self._ahead), LONGEST_GAP)
+            self._ahead = min(max(GAP * (time - self.latest), self._ahead), LONGEST_GAP)
         self._landed = time
-        self._latest, self._latest_at = time, now
+        self.latest, self.latest_at = time, now
         released = sorted((*held, device) for device in moved for held in device.held)
         for device in moved:
             device.held = []
@@ -185,7 +215,7 @@ class Clock:
 
     def _refuse(self, device: _Device) -> None:
         for _, time, _ in device.held:
-            ahead = time + device.offset > self._latest
+            ahead = time + device.offset > self.latest
             self.dropped["samples dated ahead" if ahead else "late samples"] += 1
         self._held -= len(device.held)
         device.held = []

@@ -26,9 +26,7 @@ class Holder:
     def forget(self) -> None:
         self._last = np.full(len(self._hold), np.nan)
         self._reports = np.full((3, len(self._hold)), _NEVER)  # each sensor's last three
-        self._complete: deque[float] = deque(
-            maxlen=3
-        )  # ticks of complete rows not yet in `_reports`
+        self._complete: deque[float] = deque(maxlen=3)  # whole rows not yet in `_reports`
 
     def fill(self, ticks: Floats, cells: Floats) -> Floats:
         """Cells (n, width) with readings held, and NaN where unknown. `ticks` count periods."""

@@ -52,6 +52,11 @@ class RowFormer:
         self._open = False
         self.restart()
 
+    @property
+    def busy(self) -> bool:
+        """Whether a row is open, or closed and not yet taken."""
+        return self._open or bool(self._times or self._blocks)
+
     def restart(self) -> None:
         """Close the open row and forget the timeline, as after a step of the clock."""
         self.close()
@@ -135,10 +140,10 @@ class RowFormer:
     def take(self) -> tuple[Floats, Floats] | None:
         """The rows closed since the last call: times (n,) and cells (n, width)."""
         self._gather()
-        blocks, self._blocks = self._blocks, []
-        if len(blocks) <= 1:
-            return blocks[0] if blocks else None
-        times, cells = zip(*blocks, strict=True)
+        if len(self._blocks) <= 1:
+            return self._blocks.pop() if self._blocks else None
+        times, cells = zip(*self._blocks, strict=True)
+        self._blocks.clear()
         return np.concatenate(times), np.concatenate(cells)
 
     def _ends_row(self, time: float, columns: Sequence[int]) -> bool:

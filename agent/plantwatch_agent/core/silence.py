@@ -1,5 +1,7 @@
 """When an asset that says nothing counts as silent. All times here are monotonic."""
 
+import math
+
 LEAST_PATIENCE = 11.0  # seconds; a common gateway default is to send a batch every ten
 PERIODS = 3.0
 UNKNOWN_PERIOD = 100.0  # seconds, taken for an asset without a period until its pace has shown
@@ -11,6 +13,7 @@ class Silence:
     def __init__(self, now: float) -> None:
         self.heard_at = self._burst_at = now
         self._intervals = (0.0, 0.0)
+        self._asked_at = math.inf  # first; until then the agent was loading, not listening
 
     def heard(self, now: float) -> None:
         self.heard_at = now
@@ -20,4 +23,6 @@ class Silence:
     def is_silent(self, now: float, period: float | None, coast: float) -> bool:
         """A source that has twice in a row paused for longer than its period is waited for."""
         usual = max(period or 0.0, min(self._intervals))
-        return now - self.heard_at > max(LEAST_PATIENCE, PERIODS * usual, coast + usual)
+        self._asked_at = min(self._asked_at, now)
+        quiet = now - max(self.heard_at, self._asked_at)
+        return quiet > max(LEAST_PATIENCE, PERIODS * usual, coast + usual)

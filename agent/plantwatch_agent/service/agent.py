@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import math
 import os
 import select
 import time
@@ -25,6 +24,7 @@ from plantwatch_agent.errors import UserError
 from plantwatch_agent.service.actions import act, parse_request
 from plantwatch_agent.service.home_assistant import Announcer
 from plantwatch_agent.service.messages import alarm_fields
+from plantwatch_agent.service.pace import Pace
 from plantwatch_agent.service.page import Page
 from plantwatch_agent.service.plant import Plant
 from plantwatch_agent.service.reporter import Reporter
@@ -65,6 +65,7 @@ class Agent:
         self.plant = Plant(config, self._history, self._reporter)
         self._reporter.keep_only(asset.name for asset in config.asset)
         self._page = Page(config.http, Views(self.status, self.plant, self._reporter), signals.wake)
+        self._pace = Pace()
         self._announcer = Announcer(config.state_dir)
         self._control: ControlServer | None = None
         self._control_problem: str | None = None
@@ -78,6 +79,7 @@ class Agent:
         link, plant = self._link, self.plant
         if self._uplink.follow(plant.router, time.monotonic()):
             self._status_at = self._tick_at = 0.0
+            self._pace = Pace()
             if not link.subscribed:
                 plant.disconnected()
         readable = self._wait()
@@ -85,6 +87,7 @@ class Agent:
         backlog = link.congested  # a broker that is slow to take results slows us
         if not backlog:
             messages, backlog = link.read()
+            self._pace.after(messages, backlog, now)
             plant.receive(messages, now, wall)
         ticking = now >= self._tick_at
         if ticking or not backlog:  # the rest of a row may be waiting in the backlog
@@ -133,11 +136,12 @@ class Agent:
         problems = [
             *self._uplink.problems,
             *self.plant.failures.values(),
-            self._reporter.problem,
+            self._reporter.problem(time.monotonic()),
             journal.damage,
             journal.problem,
             self._history.problem,
             self._control_problem,
+            self._page.problem,
             self._reload_problem,
         ]
         return {
@@ -178,11 +182,17 @@ class Agent:
         link = self._link
         reading = [self._signals.socket, *([self._control.socket] if self._control else [])]
         writing: list[Any] = []
-        if link.socket:
-            (writing if link.congested else reading).append(link.socket)
-        until = min(self._tick_at, link.retry_at, math.inf if writing else self.plant.deadline)
-        seconds = 0 if link.has_buffered and not writing else max(until - time.monotonic(), 0)
-        readable, _, _ = select.select(reading, writing, [], seconds)
+        now = time.monotonic()
+        if link.congested and link.socket:
+            writing, until = [link.socket], self._tick_at
+        elif now < self._pace.read_at:
+            until = self._pace.read_at
+        elif link.has_buffered:
+            until = now
+        else:
+            reading += [link.socket] if link.socket else []
+            until = min(self._tick_at, link.retry_at, self.plant.deadline)
+        readable, _, _ = select.select(reading, writing, [], max(until - now, 0))
         if self._signals.socket in readable:
             self._signals.clear()
         return readable
@@ -195,11 +205,13 @@ class Agent:
 
     def _tick(self, now: float, wall: float) -> None:
         self._tick_at = now + self._tick_seconds
+        self._pace.follow(self.plant.periods_heard(now - TICK_SECONDS))
         self.plant.tick(self._link, now, wall)
         self._link.keep_alive()
         if now >= self._status_at:
             self._status_at = now + STATUS_SECONDS
             self._open_control()
+            self._page.retry()
             status = self.status()
             systemd.describe(status["online"], status["problems"])
             if self._link.subscribed:
@@ -225,6 +237,7 @@ class Agent:
                 case "flush":
                     self._history.flush()
                 case "refresh":
+                    self.plant.look_at = now
                     self._tick(now, wall)
                 case _:
                     done = act(self.plant.station(request.asset), request, now, wall)

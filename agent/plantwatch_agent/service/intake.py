@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from plantwatch_agent.config import Asset
 from plantwatch_agent.core.aligner import Aligner
+from plantwatch_agent.core.batches import Batches
 from plantwatch_agent.core.clock import Clock
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.payloads.decoder import make_decoder
@@ -29,6 +30,16 @@ class Intake:
         holds = [stale_after.get(name, own) for name, own in zip(self.names, holds, strict=True)]
         self.aligner = Aligner(period, holds, [name in stale_after for name in self.names], extra)
         self.clock = Clock(self.aligner, period)
+        self.batches = Batches(self.clock, period)
+
+    @property
+    def deadline(self) -> float:
+        """Monotonic: when `close_due_rows` next has work. A row waits for a batch that is due."""
+        return math.inf if self.batches.holding else self.aligner.former.deadline
+
+    def close_due_rows(self, now: float) -> None:
+        if now >= self.deadline:
+            self.aligner.former.tick(now)
 
     def disconnected(self) -> None:
         """Changes may now be missed, so silence no longer means unchanged."""
@@ -37,9 +48,9 @@ class Intake:
         if any(decoder.on_change for decoder in self.decoders):
             self.aligner.restart()
 
-    def dropped(self) -> Counter[str]:
+    def dropped(self) -> list[Counter[str]]:
         problems = (decoder.problems for decoder in self.decoders)
-        return sum(problems, self.clock.dropped + self.aligner.former.dropped)
+        return [self.clock.dropped, self.aligner.former.dropped, *problems]
 
 
 def column_names(asset: Asset, sensors: Sequence[str]) -> tuple[str, ...]:

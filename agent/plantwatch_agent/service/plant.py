@@ -27,6 +27,7 @@ from plantwatch_agent.service.station import Station
 log = logging.getLogger(__name__)
 
 RESTART_SECONDS = 10.0  # before an asset that failed is started again
+LOOKS_A_SECOND = 40  # for a new model; with more assets, each is looked at less often
 
 
 class Plant:
@@ -37,9 +38,10 @@ class Plant:
         self.failures: dict[str, str] = {}
         self.complaints = Complaints()
         self.messages = self.rows = 0
+        self.look_at = 0.0  # monotonic: when to look for new models
         self._history, self._reporter = history, reporter
         self._touched: set[str] = set()  # assets that may have rows or events to take
-        self._waiting: set[Station] = set()  # those with a row that the clock will close
+        self._deadlines: dict[Station, float] = {}  # of the rows that the clock will close
         self._restart_at = 0.0
         self._start(config.asset, time.monotonic(), time.time())
         if not self.stations:
@@ -47,7 +49,7 @@ class Plant:
 
     @property
     def deadline(self) -> float:
-        return min((s.intake.aligner.former.deadline for s in self._waiting), default=math.inf)
+        return min(self._deadlines.values(), default=math.inf)
 
     def reconfigure(self, config: Config, now: float, wall: float) -> None:
         """Take a new config whole, or raise UserError and change nothing."""
@@ -70,7 +72,11 @@ class Plant:
         touched = self._touched
         for message in messages:
             self.messages += 1
-            topic = message.topic
+            try:
+                topic = message.topic
+            except UnicodeDecodeError:  # MQTT forbids it, and not every broker checks
+                self.complaints.counts["unknown topic"] += 1
+                continue
             routes = self.router[topic]
             if not routes:
                 self.complaints.add("unknown topic", now, topic)
@@ -91,9 +97,9 @@ class Plant:
                     self._crashed(asset, now, wall)
 
     def close_due_rows(self, now: float) -> None:
-        for station in self._waiting:
-            if now >= station.intake.aligner.former.deadline:
-                station.intake.aligner.former.tick(now)
+        for station, deadline in self._deadlines.items():
+            if now >= deadline:
+                station.intake.close_due_rows(now)
                 self._touched.add(station.name)
 
     def advance(self, link: Link, now: float, wall: float) -> None:
@@ -102,25 +108,32 @@ class Plant:
             name = self._touched.pop()
             try:
                 if station := self.stations.get(name):
-                    self._advance(station, link)
+                    self._advance(station, link, now, wall)
             except Exception:
                 self._crashed(name, now, wall)
             self._reporter.collect(name)
 
     def tick(self, link: Link, now: float, wall: float) -> None:
         """Silence, shelving, new models and rebirth requests."""
+        if looking := now >= self.look_at:
+            self.look_at = now + len(self.stations) / LOOKS_A_SECOND
         for name, station in list(self.stations.items()):
             try:
-                if station.tick(now, wall, link.connected):
+                station.tick(now, wall, link.connected)
+                if looking and station.refresh(now, wall):
                     self._reroute()
                 for decoder in station.intake.decoders if link.subscribed else ():
                     for topic, payload in decoder.requests(now):
                         link.send(topic, [payload])
             except Exception:
                 self._crashed(name, now, wall)
-            self._touched.add(name)
+            if station.panel.events or station.intake.aligner.former.busy:
+                self._touched.add(name)
         if self.failures and now >= self._restart_at:
             self._start([a for a in self.config.asset if a.name in self.failures], now, wall)
+
+    def periods_heard(self, since: float) -> list[float | None]:
+        return [station.period for station in self.stations.values() if station.heard_at >= since]
 
     def disconnected(self) -> None:
         for station in self.stations.values():
@@ -137,15 +150,16 @@ class Plant:
     def dropped(self) -> Counter[str]:
         counts = self.complaints.counts.copy()
         for station in self.stations.values():
-            counts.update(station.dropped())
+            for own in filter(None, station.dropped()):
+                counts.update(own)
         return counts
 
-    def _advance(self, station: Station, link: Link) -> None:
-        before, scored = station.rows, station.advance()
-        if station.intake.aligner.former.deadline < math.inf:
-            self._waiting.add(station)
+    def _advance(self, station: Station, link: Link, now: float, wall: float) -> None:
+        before, scored = station.rows, station.advance(now, wall)
+        if (deadline := station.intake.deadline) < math.inf:
+            self._deadlines[station] = deadline
         else:
-            self._waiting.discard(station)
+            self._deadlines.pop(station, None)
         self.rows += station.rows - before
         if scored and scored[1]:
             every = station.asset.publish_every
@@ -191,7 +205,10 @@ class Plant:
         self._touched.add(name)
 
     def _reroute(self) -> None:
-        self._waiting &= set(self.stations.values())
+        self.look_at = 0.0
+        self._deadlines = {
+            s: self._deadlines[s] for s in self.stations.values() if s in self._deadlines
+        }
         self._touched &= {asset.name for asset in self.config.asset}
         for station in self.stations.values():
             station.keep_recent(self.config.http.port is not None)

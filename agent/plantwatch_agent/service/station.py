@@ -71,10 +71,11 @@ class Station:
             if sample.time is not None and sample.time <= judged:
                 self._dropped["repeated or late readings"] += 1
             else:
-                self.intake.clock.add(topic, sample, now, wall)
+                self.intake.batches.add(topic, sample, now, wall)
 
-    def advance(self) -> tuple[Rows, Scores | None] | None:
+    def advance(self, now: float, wall: float) -> tuple[Rows, Scores | None] | None:
         """Score or record the rows that have closed."""
+        self.intake.batches.release(now, wall)
         rows = self.intake.aligner.take()
         if rows is None:
             return None
@@ -90,8 +91,9 @@ class Station:
             self.latest = rows, None
         return self.latest
 
-    def tick(self, now: float, wall: float, connected: bool) -> bool:
-        """The work that time brings. True if a new model changed the sensors to listen for."""
+    def tick(self, now: float, wall: float, connected: bool) -> None:
+        """The work that time brings."""
+        self.intake.batches.release(now, wall)
         self.intake.clock.tick(now, wall)
         time = self.intake.clock.present(now, wall)
         self.panel.tick(now, time)
@@ -99,11 +101,18 @@ class Station:
         silent = self._silence.is_silent(now, period, self.intake.aligner.coast)
         if silent and not self.panel.cause("data", "silent"):
             self.panel.set_cause("data", "silent", self._why_silent(connected), time)
+
+    def refresh(self, now: float, wall: float) -> bool:
+        """Look for a new model. True if one has changed the sensors to listen for."""
+        time = self.intake.clock.present(now, wall)
         return bool(self.watch and self.watch.refresh(time) and self._follow_layout())
 
-    def dropped(self) -> Counter[str]:
-        by_watch = self.watch.dropped if self.watch else Counter()
-        return self._dropped + self.intake.dropped() + by_watch
+    def dropped(self) -> list[Counter[str]]:
+        return [
+            self._dropped,
+            *self.intake.dropped(),
+            *([self.watch.dropped] if self.watch else []),
+        ]
 
     def overview(self, now: float) -> dict[str, Any]:
         return {
@@ -118,7 +127,7 @@ class Station:
     def _align(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
         intake = self.intake
         for sample in intake.decoders[source].decode(topic, payload):
-            intake.clock.add(topic, sample, now, wall)
+            intake.batches.add(topic, sample, now, wall)
             if self.recent:
                 self.recent.heard(sample.columns, now)
             if self._silence.heard_at != now:
@@ -166,7 +175,7 @@ class Station:
     def _follow_layout(self) -> bool:
         if self._layout() == self.intake.layout:
             return False
-        self._dropped += self.intake.dropped()
+        self._dropped = sum(self.intake.dropped(), self._dropped)
         self.intake = Intake(self.asset, *self._layout())
         self.recent = self.recent and Recent(len(self.intake.names))
         return True
@@ -176,7 +185,7 @@ class Station:
         released = self._discovery.take((source, topic, payload, now, wall))
         if released and self._discovery.count != len(self.intake.layout[0]):
             self.intake.aligner.former.close()
-            self.advance()
+            self.advance(now, wall)
             self._follow_layout()
         for each in released:
             self._align(*each)
