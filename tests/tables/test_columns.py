@@ -1,9 +1,11 @@
 """Which columns are sensors, and what their cells mean."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from plantwatch_agent.errors import UserError
+from plantwatch_trainer.tables import text
 
 
 def timed(head, *rows):
@@ -42,6 +44,14 @@ def test_a_huge_number_is_a_reading_as_it_is_live(read):
 
 def test_a_name_escaped_for_a_spreadsheet_reads_as_itself(read):
     assert read(timed("'-24V,'plain", "1,2", "3,4")).names == ("-24V", "'plain")
+
+
+@pytest.mark.parametrize("first", ["2024-03-14 08:0{}", "{}.5 bar"])
+def test_a_name_is_never_a_pattern(read, first):
+    cells = ["Bad", "1 234", "ON", "2.5"]
+    rows = [f"{first.format(n)},{cell},{cell},x" for n, cell in enumerate(cells)]
+    table = read(["^t$,^a$,*,^x$", *rows, ",,,"])
+    assert table["^a$"] == table["*"] == ["bad", 1234, 1, 2.5]
 
 
 def test_switches_are_sensors_and_modes_are_not(read):
@@ -111,6 +121,33 @@ def test_a_quality_column_speaks_of_its_sensor_or_else_of_the_row(read):
     table = read(timed("a,a_quality,b,Status", "1,192,4,Good", "2,24,5,Good", "3,192,6,Bad"))
     assert table.names == ("a", "b")
     assert (table["a"], table["b"]) == ([1, "bad", "bad"], [4, 5, "bad"])
+
+
+@pytest.mark.parametrize(("good", "bad"), [(192, 0), (192, 24), (0, 1), (True, False)])
+def test_a_sensor_that_is_mostly_bad_is_judged_by_the_codes_of_the_others(read, good, bad):
+    rows = [f"{n},{bad if n else good},{n},{good},1,{good}" for n in range(20)]
+    for content in (rows, rows[1:]):
+        table = read(timed("a,a_quality,b,b_quality,c,c_quality", *content), wanted=["a"])
+        assert table.names == ("a", "b", "c")
+        assert (table["a"][-19:], table["b"][-1]) == (["bad"] * 19, 19)
+
+
+def test_a_quality_of_true_is_good_however_rare(read):
+    table = read(timed("tag,value,quality", "a,1,true", "a,2,false", "a,3,false"))
+    assert table["a"] == [1, "bad", "bad"]
+
+
+def test_a_tag_listed_with_no_value_is_unknown_from_then_on(read):
+    table = read(timed("tag,value", "a,1", "b,2", "a,", "b,3", "a,4"))
+    assert table["a"] == [1, "absent", "bad", "absent", 4]
+
+
+def test_a_wide_table_written_downwards_keeps_the_meaning_of_its_empty_cells(read):
+    wide = read(timed("a,b", "1,2", "3,", "4,", ",5"))
+    frame = pd.DataFrame(wide.values, columns=wide.names).assign(time=wide.times)
+    long = read(frame.melt("time").to_csv(index=False))
+    np.testing.assert_array_equal(long.values, wide.values)
+    assert not long.table.long
 
 
 def test_a_status_of_the_process_hides_no_readings(read):
@@ -186,11 +223,35 @@ def test_a_file_with_no_header_loses_no_row(read):
     assert table["column_1"] == [1.5, "bad", 3.5]
 
 
-def test_a_file_with_no_time_loses_only_titles_blanks_and_totals(read):
+def test_a_file_with_no_time_loses_only_titles_empty_lines_and_totals(read):
     table = read(
-        ["Run,7", "a,b,c", "ca. 1,2,3", "", ",,", "Bad,5,6", "a,b,c", "7,8,9", "Total,1,2"]
+        ["Run,7", "a,b,c", "ca. 1,2,3", "", "Bad,5,6", ",,", "a,b,c", "7,8,9", ",,", "Total,1,2"]
     )
     assert table["b"] == [2, 5, 8]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_row_that_pandas_writes_keeps_its_place(read, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(text, "BLOCK_CHARS", int(rng.integers(5, 300)))
+    values = rng.normal(size=(60, 3)).round(2)
+    values[:-2][rng.random(58) < 0.4] = np.nan
+    mark = ["", "NaN", "#N/A"][seed % 3]
+    lines = pd.DataFrame(values, columns=list("abc")).to_csv(index=False, na_rep=mark).split()
+    lines.insert(30, "")
+    table = read([*lines, *[",,"] * 50])
+    np.testing.assert_array_equal(
+        table.values, np.nan_to_num(values, nan=np.inf) if mark else values
+    )
+    assert (f"Kept {np.isnan(values[:, 0]).sum()} blank rows" in table.notes) == (not mark)
+
+
+def test_blank_rows_between_all_the_others_are_spacing(read):
+    assert read(["a,b", ",", "1,2", ",", "3,4", ",", "5,6", ","])["a"] == [1, 3, 5]
+
+
+def test_a_number_too_wide_for_its_spreadsheet_column_is_no_comment(read):
+    assert read(["a,b", "1,2", "#####,4", "## a note", "# 7,8", "5,6"])["b"] == [2, 4, 6]
 
 
 def test_a_mark_that_could_be_decimal_or_thousands_is_asked_about(read):

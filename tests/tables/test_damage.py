@@ -41,10 +41,12 @@ REFUSED = {
     "cut off": gzip.compress(WHOLE)[:-30],
     "damaged": parquet()[:-20],
     "not a workbook": workbook(a={"A1": 1})[:-40],
+    "is empty;": workbook(a={}),
     "longer than the limit": gzip.compress(b"1" * (1 << 22)),
     "limit is 20,000": [",".join(f"c{n}" for n in range(20_001)), ",".join(["1"] * 20_001)],
     "XFD1048576": workbook(a={"A1": "a", "A2": 1, "XFD1048576": 2}),
     "second header": [HEAD, *ROWS[:30], "time,b,a", *ROWS[30:]],
+    "line 32 has 4 cells": [HEAD, *ROWS[:30], HEAD + ",c", *(row + ",1" for row in ROWS[30:])],
     "line 2 has 5 cells": [HEAD, *(row.replace(".", ",") for row in ROWS)],
     "line 12 opens a quote": [HEAD, *ROWS[:10], '"' + ROWS[10], *ROWS[11:]],
     "no time to line them up": ["tag,value", "a,1", "b,2", "a,3", "b,4"],
@@ -94,6 +96,22 @@ def test_one_of_several_sheets_must_be_chosen(read):
     with pytest.raises(UserError, match=r"'Jan', 'Feb'.*--sheet"):
         read(content)
     assert read(content, sheet="Feb")["a"] == [1.234567890123e-12]
+
+
+def test_an_error_cell_is_bad_and_a_whole_number_has_no_decimals(read, monkeypatch):
+    monkeypatch.setattr("plantwatch_trainer.tables.workbook.BATCH_CELLS", 4)
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["time", "tagid", "value"])
+        for row in range(1, 7):
+            sheet.write_row(row, 0, [1_710_000_000 + row, 17, row + 0.5])
+        sheet.write_formula(2, 2, "=NA()", value="#N/A")
+        sheet.write_formula(3, 2, "=1/0", value="#DIV/0!")
+    table = read(data.getvalue())
+    assert table.names == ("17",)
+    assert table["17"][:4] == [1.5, "bad", "bad", 4.5]
+    assert "'#N/A', '#DIV/0!'" in table.notes
 
 
 def mutated(seed):

@@ -190,6 +190,12 @@ def test_two_runs_with_the_same_times_are_refused(read):
     assert len(read(lines(times * 2), time_column="none").values) == 60
 
 
+@pytest.mark.parametrize("hours", [8, 18, 72])
+def test_a_twelve_hour_clock_with_no_am_or_pm_is_not_sorted_into_nonsense(read, hours):
+    with pytest.raises(UserError, match="AM and PM"):
+        read(lines(series("2024-03-14 08:00", 600, 6 * hours), "%Y-%m-%d %I:%M:%S"))
+
+
 def test_clocks_with_no_date_run_on_past_midnight(read):
     table = read(lines(series("2024-03-14 23:58", 60, 5), "%H:%M:%S"))
     assert np.diff(table.times).tolist() == [60] * 4

@@ -14,21 +14,23 @@ from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.wording import counted
 from plantwatch_trainer.tables import instants, words
-from plantwatch_trainer.tables.flags import bad_rows
+from plantwatch_trainer.tables.flags import Flag, bad_rows
 from plantwatch_trainer.tables.layouts import Long, Wide
 from plantwatch_trainer.tables.options import ReadOptions
 from plantwatch_trainer.tables.roles import Roles, assign_roles
 from plantwatch_trainer.tables.scan import Scan, scan_source
-from plantwatch_trainer.tables.source import Source, listed, settle_names
+from plantwatch_trainer.tables.source import Source, quoted, settle_names
 from plantwatch_trainer.tables.table import Table
 from plantwatch_trainer.tables.tags import key_columns, number_tags
-from plantwatch_trainer.tables.timeline import Timeline, arrange
+from plantwatch_trainer.tables.timeline import arrange
+
+FULL_GRID = 0.9  # of the lines that every tag at every instant would take
 
 
 def assemble(
     source: Source, options: ReadOptions, wanted: Collection[str], only_wanted: bool
 ) -> Table:
-    roles = assign_roles(source.samples, options, wanted)
+    roles = assign_roles(source, options, wanted)
     values = roles.values
     if only_wanted and len(roles.clocks) < 2 and not roles.tag:
         values = [name for name in values if name in wanted] or values
@@ -38,9 +40,9 @@ def assemble(
     if only_wanted:
         names = [name for name in names if name in wanted]
     elif not names:
-        raise UserError(f"none of its columns holds numbers; it has {listed(source.samples)}")
+        raise UserError(f"none of its columns holds numbers; it has {quoted(source.samples)}")
     notes = (*reading.describe(names, times), *reading.notes)
-    columns, long = tuple(source.samples), isinstance(layout, Long)
+    columns, long = tuple(source.samples), isinstance(layout, Long) and layout.on_change
     return Table(tuple(names), times, notes, layout.length, layout.blocks, columns, long)
 
 
@@ -79,21 +81,19 @@ class _Reading:
         return sensors
 
     @functools.cached_property
-    def _masks(self) -> list[tuple[str | None, Bools]]:
-        flags, labels = self.roles.flags, self.scan.labels
-        masks = [(flag.about, bad_rows(flag, labels[flag.column], self.notes)) for flag in flags]
-        return [(about, mask) for about, mask in masks if mask.any()]
+    def _masks(self) -> list[tuple[Flag, Bools]]:
+        return list(bad_rows(self.roles.flags, self.scan.labels, self.notes))
 
     def _blocks(self, columns: Sequence[str]) -> Iterator[Floats]:
         """The file's rows, with `BAD` wherever a flag says so."""
         start = 0
         for block in self.scan.blocks(columns):
-            for about, mask in self._masks:
+            for flag, mask in self._masks:
                 bad = mask[start : start + len(block)]
-                if about is None:
+                if flag.about is None:
                     block[bad[:, None] & (bool(self.roles.tag) | ~np.isnan(block))] = BAD
-                elif about in columns:
-                    block[bad, columns.index(about)] = BAD
+                elif flag.about in columns:
+                    block[bad, columns.index(flag.about)] = BAD
             start += len(block)
             yield block
 
@@ -113,7 +113,7 @@ class _Reading:
         if len(lost) > max(min(8, walls.count()), len(walls) / 50) or not walls.count():
             raise UserError(
                 f"{counted(len(lost), 'row')} of numbers have no time that can be read in "
-                f"{listed(columns)}, from data row {lost[0] + 1 if len(lost) else 1}; "
+                f"{quoted(columns)}, from data row {lost[0] + 1 if len(lost) else 1}; "
                 "write times like 2024-03-14 08:00:00"
             )
         if len(lost):
@@ -152,7 +152,7 @@ class _Reading:
         self, walls: pl.Series, keys: list[str], sensors: list[str]
     ) -> tuple[list[str], Floats, Long]:
         self.notes.append(
-            f"Rows are told apart by {listed(keys)}; values are in {listed(sensors)}."
+            f"Rows are told apart by {quoted(keys)}; values are in {quoted(sensors)}."
         )
         self.unused |= dict.fromkeys(self.roles.labels if self.roles.tag else (), "text")
         self.scan.bad.update(dict.fromkeys(keys, 0))
@@ -180,7 +180,7 @@ class _Reading:
         if not columns:
             raise UserError("none of its rows has a tag and a value")
         zone = self.options.timezone
-        line: Timeline = arrange(walls, offsets, tags, lambda: iter([values]), zone, self.notes)
+        line = arrange(walls, offsets, tags, lambda: iter([values]), zone, self.notes)
         assert line.slots is not None
         order = np.argsort(line.slots, kind="stable")[np.count_nonzero(line.slots < 0) :]
         tags, values = tags[order], values[order]
@@ -191,7 +191,14 @@ class _Reading:
             n: (tag, at) for n, (tag, at) in named.items() if n in self.wanted or usable[at][tag]
         }
         self.unused |= {name: "no numbers" for name in named if name not in sensors}
-        layout = Long(sensors, line.slots[order], tags, values, len(line.times))
+        # A list of nearly every tag at every instant is a wide table written downwards, and its
+        # empty cells mean what they do there. Elsewhere, a line with no value tells of an outage.
+        empty = np.isnan(values)
+        on_change = not empty.any() or len(values) < FULL_GRID * most * len(line.times)
+        if on_change and (outages := empty.all(axis=1)).any():
+            values[outages] = BAD
+            self.notes.append(f"Read as missing: {counted(outages.sum(), 'line')} with no value.")
+        layout = Long(sensors, line.slots[order], tags, values, len(line.times), on_change)
         return list(sensors), line.times, layout
 
     def describe(self, names: Sequence[str], times: Floats | None) -> Iterator[str]:
@@ -199,30 +206,30 @@ class _Reading:
             yield f"Time: none; {counted(self.scan.rows, 'row')}, taken in order."
         else:
             clocks = self.roles.clocks
-            columns = listed([name for clock in clocks for name in clock.columns])
+            columns = quoted([name for clock in clocks for name in clock.columns])
             form = f" as {clocks[0].serial.name}" if clocks[0].serial else ""
             zoneless = any(stamps["offset"].has_nulls() for stamps in self.scan.stamps)
             zone = f", taken to be in {self.options.timezone or 'UTC'}" if zoneless else ""
             rows = counted(len(times), "row")
             first, last = (instants.shown(round(time) * 10**6) for time in times[[0, -1]])
             yield f"Time: {columns}{form}{zone}; {rows} from {first} to {last} UTC."
-        yield f"Sensors ({len(names):,}): {listed(names)}."
+        yield f"Sensors ({len(names):,}): {quoted(names)}."
         if self.roles.flags:
-            yield f"Quality: {listed([flag.column for flag in self.roles.flags])}."
+            yield f"Quality: {quoted([flag.column for flag in self.roles.flags])}."
             _ = self._masks
         reasons = defaultdict(list)
         for name, reason in self.unused.items():
             reasons[reason].append(name)
         for reason, unused in reasons.items():
-            yield f"Not used ({reason}): {listed(unused)}."
+            yield f"Not used ({reason}): {quoted(unused)}."
         if bad := [
             name for name, count in self.scan.bad.items() if count and name not in self.unused
         ]:
             cells = counted(sum(self.scan.bad[name] for name in bad), "cell")
             seen = sum((self.scan.numbers.words[name] for name in bad), Counter[str]())
-            commonest = listed([word for word, _ in seen.most_common(3)])
+            commonest = quoted([word for word, _ in seen.most_common(3)])
             such_as = f", such as {commonest}" if commonest else ""
-            yield f"Read as missing: {cells} in {listed(bad)}{such_as}."
+            yield f"Read as missing: {cells} in {quoted(bad)}{such_as}."
 
 
 def _trend_name(value_column: str, time_column: str) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
@@ -39,16 +38,14 @@ def is_value(cell: str) -> bool:
 
 def column_kind(cells: Iterable[str]) -> Kind:
     """The commonest kind among the first cells, leaving out empty cells and status words."""
-    kinds = Counter[Kind]()
+    kinds = {Kind.TIME: 0, Kind.NUMBER: 0, Kind.TEXT: 0}
     for cell in filter(None, cells):
         kind = kind_of(cell)
         if not (kind is Kind.TEXT and words.STATUS.search(cell)):
             kinds[kind] += 1
             if kinds[kind] == 12:  # a footer or a stray cell never has so many
                 break
-    if not kinds:
-        return Kind.EMPTY
-    return max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=kinds.__getitem__)
+    return max(kinds, key=kinds.__getitem__) if any(kinds.values()) else Kind.EMPTY
 
 
 def is_constant(cells: Sequence[str]) -> bool:

@@ -11,7 +11,7 @@ from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import spelling, stamps, words
 from plantwatch_trainer.tables.cells import Kind, is_constant, is_whole, kind_of, numbers_in
 from plantwatch_trainer.tables.options import ReadOptions
-from plantwatch_trainer.tables.source import Samples, listed
+from plantwatch_trainer.tables.source import Samples, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Clock:
     serial: stamps.Serial | None = None
 
     def read(self, frame: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
-        cells = frame[self.columns[0]]
+        cells = frame[self.columns[0]].alias("time")
         if self.text is not None:
             parts = [frame[name].alias(str(place)) for place, name in enumerate(self.columns)]
             cells = pl.DataFrame(parts).select(self.text).to_series()
@@ -53,7 +53,7 @@ def find_clocks(
     """Every way that the file gives a time, in the order of its columns."""
     named = options.time_column
     if named is not None and named not in samples and named.lower() != "none":
-        raise UserError(f"--time-column {named!r} is not in it; it has {listed(samples)}")
+        raise UserError(f"--time-column {named!r} is not in it; it has {quoted(samples)}")
     free = {
         name: words.plain(name)
         for name, kind in kinds.items()

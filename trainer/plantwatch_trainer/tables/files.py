@@ -41,7 +41,7 @@ def open_source(path: Path, options: ReadOptions, wanted: Collection[str]) -> So
         return frame_source(scan, wanted)
     if magic.startswith(_WORKBOOKS):
         with stored() as file:
-            text = sheet_as_text(file.read(), options.sheet, notes).encode()
+            text = sheet_as_text(file.read(), options.sheet, notes)
         return text_source(
             lambda: io.TextIOWrapper(io.BytesIO(text), "utf-8"), options, wanted, notes
         )

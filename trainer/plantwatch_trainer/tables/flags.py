@@ -1,7 +1,7 @@
 """Quality columns: which they are, which readings they speak of, and which values mean bad."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,7 +11,7 @@ from plantwatch_agent.payloads.values import SWITCH_WORDS
 from plantwatch_agent.wording import counted
 from plantwatch_trainer.tables import words
 from plantwatch_trainer.tables.cells import numbers_in
-from plantwatch_trainer.tables.source import Samples, listed
+from plantwatch_trainer.tables.source import Samples, quoted
 
 _OPC_GOOD = range(192, 220)
 _OPC_CODES = {*range(32), *range(64, 92), 128, 133, *_OPC_GOOD}
@@ -23,6 +23,7 @@ _VAGUE = ("status", "flag", "flags", "q")  # may just as well describe the proce
 class Flag:
     column: str
     sort: str  # the word that names it, such as "quality" or "valid"
+    family: str  # all of its name but the sensor's; the flags of a family share their codes
     about: str | None  # the column it speaks of; None for the whole row
 
 
@@ -38,41 +39,61 @@ def find_flags(samples: Samples, free: Collection[str], long: bool) -> list[Flag
         about = by_plain.get(subject) or by_plain.get(f"{subject} value")
         if not subject and bare[sort] > 1 and not long:  # value, quality, value, quality
             about = names[names.index(name) - 1]
-        if subject and about is None and subject not in ("is", "value"):
-            continue
-        if long or _holds_quality(samples[name], sort, about is not None):
-            flags.append(Flag(name, sort, None if long else about))
-    return flags
+        if about or subject in ("", "is", "value"):
+            family = match.string.removeprefix(subject).strip(" 0123456789")
+            flags.append(Flag(name, sort, family, None if long else about))
+    sure = {flag for flag in flags if long or _holds_quality(flag, samples[flag.column])}
+    families = {flag.family for flag in sure if flag.sort not in _VAGUE}
+
+    def is_like_them(flag: Flag) -> bool:
+        """A dead sensor's flag never shows the code for good."""
+        codes = {_code(cell) for cell in samples[flag.column] if cell}
+        return bool(flag.about) and flag.family in families and codes <= _OPC_CODES
+
+    return [flag for flag in flags if flag in sure or is_like_them(flag)]
 
 
-def _holds_quality(cells: Sequence[str], sort: str, of_sensor: bool) -> bool:
+def _holds_quality(flag: Flag, cells: Sequence[str]) -> bool:
     rows, cells = len(cells), [cell.lower() for cell in cells if cell]
     said = sum(bool(words.GOOD_QUALITY.match(c) or words.BAD_QUALITY.match(c)) for c in cells)
     numbers = numbers_in(cells)
     codes = set(numbers)
     if 2 * said > len(cells) or (192 in codes and codes <= _OPC_CODES):
         return True
-    if sort in ("valid", "validity", "questionable"):
+    if flag.sort in ("valid", "validity", "questionable"):
         return len(codes) <= 4 and all(code.is_integer() for code in codes)
+    if not flag.about or flag.sort in _VAGUE:
+        return False
     # A product's quality is a measurement. A code is whole, and nearly always the one for good.
     usual = max(numbers.count(0), numbers.count(1)) > 0.8 * rows
-    return of_sensor and sort not in _VAGUE and usual and all(map(float.is_integer, codes))
+    return _is_boolean(cells) or (usual and all(map(float.is_integer, codes)))
 
 
-def bad_rows(flag: Flag, cells: pl.Series, notes: list[str]) -> Bools:
-    """Where a whole flag column says that the reading is not good."""
-    counts = dict(cells.drop_nulls().value_counts(name="\0").iter_rows())
-    codes = {cell: _code(cell) for cell in counts}
-    good = _good_codes(flag.sort, {code for code in codes.values() if code is not None}, counts)
-    bad = [
-        cell
-        for cell, code in codes.items()
-        if (_is_bad_word(cell.strip(), flag.sort) if code is None else code not in good)
-    ]
-    if bad:
-        total = counted(sum(counts[cell] for cell in bad), "row")
-        notes.append(f"Bad quality in {total}, where {flag.column!r} is {listed(sorted(bad))}.")
-    return cells.is_in(bad).fill_null(False).to_numpy()
+def _is_boolean(cells: Iterable[str]) -> bool:
+    said = {cell.strip().lower() for cell in cells}
+    return bool(said) and said <= {"true", "false"}
+
+
+def bad_rows(
+    flags: Sequence[Flag], columns: dict[str, pl.Series], notes: list[str]
+) -> Iterator[tuple[Flag, Bools]]:
+    """Where each flag says that a reading is not good."""
+    counts = {flag: _tally(columns[flag.column]) for flag in flags}
+    pooled: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for flag in flags:
+        pooled[flag.sort, flag.family].update(counts[flag])
+    good = {key: _good_codes(key[0], cells) for key, cells in pooled.items()}
+    for flag in flags:
+        codes = good[flag.sort, flag.family]
+        bad = sorted(cell for cell in counts[flag] if _is_bad(cell, flag.sort, codes))
+        if bad:
+            total = counted(sum(counts[flag][cell] for cell in bad), "row")
+            notes.append(f"Bad quality in {total}, where {flag.column!r} is {quoted(bad)}.")
+            yield flag, columns[flag.column].is_in(bad).fill_null(False).to_numpy()
+
+
+def _tally(cells: pl.Series) -> dict[str, int]:
+    return dict(sorted(cells.drop_nulls().value_counts().iter_rows()))  # so that ties fall alike
 
 
 def _code(cell: str) -> float | None:
@@ -82,22 +103,25 @@ def _code(cell: str) -> float | None:
     return next(iter(numbers_in([text])), SWITCH_WORDS.get(text))
 
 
-def _good_codes(sort: str, codes: set[float], counts: dict[str, int]) -> Collection[float]:
+def _good_codes(sort: str, cells: Counter[str]) -> Collection[float]:
     """Each maker has its own codes, and the ones present tell whose these are."""
-    if sort in ("valid", "validity"):
-        return [1]
+    codes = {code for code in map(_code, cells) if code is not None}
     if sort == "questionable":
         return [0]
+    if sort in ("valid", "validity") or (sort not in _VAGUE and _is_boolean(cells)):
+        return [1]
     if any(code in _OPC_GOOD for code in codes):
         return _OPC_GOOD
-    commonest = max(counts, key=counts.__getitem__, default="")
     if 0 in codes and not codes <= {0, 1, 128}:  # OPC UA counts 0 as good too
         return _WONDERWARE_GOOD
-    return [_code(commonest) or 0]
+    return [_code(cell) or 0 for cell, _ in cells.most_common(1)]
 
 
-def _is_bad_word(word: str, sort: str) -> bool:
+def _is_bad(cell: str, sort: str, good: Collection[float]) -> bool:
+    if (code := _code(cell)) is not None:
+        return code not in good
+    word = cell.strip().lower()
     if words.BAD_QUALITY.match(word):
         return True
-    good = word.lower().startswith("good") or words.GOOD_QUALITY.match(word)
-    return sort not in _VAGUE and not good and any(map(str.isalpha, word)) and word.upper() != "G"
+    says_good = word == "g" or word.startswith("good") or words.GOOD_QUALITY.match(word)
+    return sort not in _VAGUE and not says_good and any(map(str.isalpha, word))

@@ -9,12 +9,13 @@ import polars as pl
 from plantwatch_agent.core.readings import ABSENT
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.arrays import Floats
-from plantwatch_trainer.tables.cells import numbers_in
+from plantwatch_trainer.tables.cells import Kind, column_kind
 from plantwatch_trainer.tables.source import (
     SAMPLE_CELLS,
     SAMPLE_ROWS,
+    Samples,
     Source,
-    listed,
+    quoted,
     settle_names,
 )
 from plantwatch_trainer.tables.table import Table
@@ -26,7 +27,7 @@ KEEP_BYTES = 64 << 20
 def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
     schema = scan.collect_schema()
     odd = [name for name, dtype in schema.items() if not _is_readable(dtype)]
-    notes = [f"Not used (not numbers, times or text): {listed(odd)}."] if odd else []
+    notes = [f"Not used (not numbers, times or text): {quoted(odd)}."] if odd else []
     names = dict(zip(schema, settle_names(schema, wanted), strict=True))
     # By place, as polars takes a name such as '^a$' or '*' for a pattern.
     columns = {
@@ -42,7 +43,7 @@ def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
         selected = scan.select(columns[name].alias(name) for name in chosen)
         # Slices, unlike polars' own batches, stay small however large the file's row groups are.
         part = max(1, BATCH_CELLS // max(8, len(chosen)))
-        step = 4 * part
+        step = 16 * part
         for start in range(0, rows, step):
             try:
                 yield from selected.slice(start, step).collect().iter_slices(part)
@@ -53,16 +54,12 @@ def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
 
     count = min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // len(columns)))
     head = scan.head(count).collect().select(e.cast(pl.String).alias(n) for n, e in columns.items())
-    samples = {column.name: [(cell or "").strip() for cell in column] for column in head}
-    numeric = frozenset(
-        names[name]
-        for name, dtype in schema.items()
-        if dtype.is_numeric() and numbers_in(samples[names[name]][:10])
-    )
+    samples: Samples = {column.name: [(cell or "").strip() for cell in column] for column in head}
+    kinds = {name: column_kind(cells) for name, cells in samples.items()}
+    typed = [names[name] for name, dtype in schema.items() if dtype.is_numeric()]
     large = rows * len(columns) * 8 > KEEP_BYTES
-    return Source(
-        dict(samples), batches, KEEP_BYTES, notes, None, numeric if large else frozenset()
-    )
+    numeric = frozenset(name for name in typed if large and kinds[name] is Kind.NUMBER)
+    return Source(samples, kinds, batches, KEEP_BYTES, notes, numeric=numeric)
 
 
 def _is_text(dtype: pl.DataType) -> bool:

@@ -43,6 +43,8 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     if not above:
         return Header([""] * max(map(len, data)), start, None)
     at = max(above, key=lambda at: _merit(rows, at, start, clock, wanted))
+    while clock is None and start > at + 1 and _lacks_readings(rows[start - 1]):
+        start -= 1
     names = list(rows[at])
     if sum(kind_of(name) is Kind.TIME for name in names) > max(2, len(names) / 2):
         raise UserError("its times run across the columns; transpose it, so that they run down")
@@ -84,13 +86,20 @@ def _is_data(row: Row, kinds: Sequence[Kind], clock: int | None) -> bool:
     return numbers > 0 and 2 * (numbers + statuses) > len(cells)
 
 
+def _lacks_readings(row: Row) -> bool:
+    """Whether a row has only empty cells and status words. Dashes are units, or a rule."""
+    said = (words.STATUS.search(cell) and any(map(str.isalpha, cell)) for cell in row if cell)
+    return len(row) > 1 and all(said)
+
+
 def _first_data_row(
     rows: Sequence[Row], kinds: Sequence[Kind], clock: int | None, wanted: Collection[str]
 ) -> int | None:
     """Details such as 'Interval, 60' look like data, but a fuller row of names follows them."""
     start, widest = None, 0
+    reach = 40 if clock is None else 8  # more rows than this with times are a table of their own
     for at, row in enumerate(rows):
-        if start is not None and at > start + 40:
+        if start is not None and at > start + reach:
             break
         if not _is_data(row, kinds, clock):
             names = len({cell for cell in row if kind_of(cell) is Kind.TEXT})

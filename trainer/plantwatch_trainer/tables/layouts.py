@@ -77,6 +77,7 @@ class Long:
     tags: Ints  # (readings,)
     values: Floats  # (readings, value columns)
     length: int
+    on_change: bool  # a tag that is not listed has not changed
 
     def blocks(self, names: Sequence[str], rows: int) -> Iterator[Floats]:
         place = {name: at for at, name in enumerate(names)}

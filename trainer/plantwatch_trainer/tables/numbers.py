@@ -2,8 +2,9 @@
 
 import itertools
 import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,8 @@ _SUITS = {
 _ENOUGH_VOTES = 10
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _WITH_UNIT = rf"^([+-]?[0-9][0-9., ]*?){spelling.UNIT}$"
+_PADDING = " \t\"'="
+_NUMERAL = re.compile(r"[^\w\[]*\d")  # but not PI's "[-11059] No Good Data"
 _PREFIXES = "kKMGmμµn"
 
 
@@ -83,7 +86,7 @@ class NumberReader:
     def read(self, frame: pl.DataFrame) -> Floats:
         """A C-contiguous block (rows, columns) of numbers, `ABSENT` and `BAD`."""
         if set(frame.dtypes) != {pl.Float64}:
-            frame = pl.DataFrame([self._column(column) for column in frame])
+            frame = self._as_numbers(frame.get_columns())
         block = frame.to_numpy(order="c", writable=True)
         if not np.isfinite(block).all():
             empty = sum(column.null_count() for column in frame)
@@ -94,53 +97,67 @@ class NumberReader:
             block[block == sentinel] = BAD
         return block
 
-    def _column(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype == pl.Float64:
-            return cells
-        if cells.dtype != pl.String:
-            return cells.cast(pl.Float64)
-        name = cells.name
-        if self._mark(name) == ",":
-            numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-            numbers = numbers.set(cells.str.contains(".", literal=True).fill_null(False), None)
-        else:
-            numbers = cells.cast(pl.Float64, strict=False)
-        if numbers.null_count() == cells.null_count():
-            return numbers
-        odd = (numbers.is_null() & cells.is_not_null()).arg_true()
-        return numbers.scatter(odd, self._spelled(cells, odd))
+    def _as_numbers(self, columns: list[pl.Series]) -> pl.DataFrame:
+        texts = defaultdict(list)  # by decimal mark
+        for column in columns:
+            if column.dtype == pl.String:
+                texts[self._mark(column.name)].append(column)
+        read = {c.name: c for mark, alike in texts.items() for c in self._parse(alike, mark)}
+        return pl.DataFrame([read.get(c.name, c).cast(pl.Float64) for c in columns])
+
+    def _parse(self, columns: list[pl.Series], mark: str | None) -> Iterator[pl.Series]:
+        """The columns are read as one, since there may be thousands, and each call has a cost."""
+        cells, rows = pl.concat(columns).alias("cell"), len(columns[0])
+        plain = cells.str.replace_many([",", "."], [".", ","]) if mark == "," else cells
+        numbers = plain.cast(pl.Float64, strict=False)
+        if numbers.null_count() > cells.null_count():
+            at = (numbers.is_null() & cells.is_not_null()).arg_true()
+            odd = pl.DataFrame({"place": at // rows, "cell": cells.gather(at)})
+            numbers = numbers.scatter(at, self._spelled(columns, odd))
+        for place, column in enumerate(columns):
+            yield numbers.slice(place * rows, rows).alias(column.name)
 
     def _mark(self, name: str) -> str | None:
         votes = self._votes[name] or self._all_votes
         return self._given or (max(_OTHER, key=votes.__getitem__) if votes else None)
 
-    def _spelled(self, column: pl.Series, odd: pl.Series) -> pl.Series:
-        """The cells at `odd`, which are not plain numbers. Each distinct one is read once."""
-        cells = column.gather(odd).rename("cell")
-        distinct = cells.value_counts()
-        text = distinct["cell"].str.normalize("NFKC").str.strip_chars(" \t\"'=")
-        lower = text.str.to_lowercase()
-        numbers = lower.replace_strict(SWITCH_WORDS, default=None, return_dtype=pl.Float64)
-        self.switches[column.name] += int(distinct["count"].filter(numbers.is_not_null()).sum())
-        if text.str.contains("[0-9]").any():
-            numbers = numbers.fill_null(self._digits(column, text, distinct["count"]))
-        if self._missing_words:
-            numbers = numbers.set(lower.is_in(self._missing_words), BAD)
-        unread = numbers.is_null() & (text != "")
-        self._count_words(column.name, distinct.filter(unread))
-        return cells.replace_strict(distinct["cell"], numbers.set(unread, BAD))
+    def _spelled(self, columns: list[pl.Series], odd: pl.DataFrame) -> pl.Series:
+        """Cells that are not plain numbers, each with its column's place. Repeats are read once."""
+        distinct = odd.group_by("place", "cell", maintain_order=True).len()
+        by_column = distinct.group_by("place", maintain_order=True).all()
+        read: list[float | None] = []
+        for place, cells, counts in by_column.iter_rows():
+            column, numbers = columns[place], [None] * len(cells)
+            if any(map(_NUMERAL.match, cells)):
+                numbers = self._numerals(column, pl.Series(cells), pl.Series(counts)).to_list()
+            for cell, count, number in zip(cells, counts, numbers, strict=True):
+                read.append(self._word(column.name, cell, count) if number is None else number)
+        distinct = distinct.with_columns(number=pl.Series(read, dtype=pl.Float64))
+        return odd.join(distinct, ["place", "cell"], "left", maintain_order="left")["number"]
 
-    def _digits(self, column: pl.Series, text: pl.Series, counts: pl.Series) -> pl.Series:
+    def _word(self, name: str, cell: str, count: int) -> float | None:
+        word = unicodedata.normalize("NFKC", cell).strip(_PADDING).lower()
+        if not word:
+            return None
+        if word in self._missing_words:
+            return BAD
+        if word in SWITCH_WORDS:
+            self.switches[name] += count
+            return SWITCH_WORDS[word]
+        seen = self.words[name]
+        seen[cell.strip() if len(seen) < 100 or cell in seen else "other text"] += count
+        return BAD
+
+    def _numerals(self, column: pl.Series, cells: pl.Series, counts: pl.Series) -> pl.Series:
+        """Numbers with padding, a unit or marks between thousands; null for any other cell."""
+        text = cells.str.normalize("NFKC").str.strip_chars(_PADDING)
+        missing = text.str.to_lowercase().is_in(self._missing_words)
         text = self._without_unit(column, text.str.replace("−", "-"), counts)
         mark = self._settle_mark(column, text, counts)
         bare = text.str.replace_all(f"[{_OTHER[mark]} '’]", "")
         digits = bare.zip_with(text.str.contains(_GROUPED[mark]), text)
-        return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-
-    def _count_words(self, name: str, unread: pl.DataFrame) -> None:
-        seen = self.words[name]
-        for cell, count in unread.iter_rows():
-            seen[cell.strip() if len(seen) < 100 or cell in seen else "other text"] += count
+        numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        return numbers.set(missing, None)
 
     def _without_unit(self, column: pl.Series, text: pl.Series, counts: pl.Series) -> pl.Series:
         """Strip a unit that most of the column carries, as dashboards write '12.5 bar'."""
@@ -162,7 +179,9 @@ class NumberReader:
     def _settle_mark(self, column: pl.Series, odd: pl.Series, counts: pl.Series) -> str:
         name = column.name
         either = odd.str.contains(_EITHER)
-        votes = _votes(sorted({*column.drop_nulls().head(50), *odd.filter(~either).head(200)}))
+        votes = _votes(
+            sorted({*column.alias("").drop_nulls().head(50), *odd.filter(~either).head(200)})
+        )
         self._votes[name] += votes
         self._all_votes += votes
         mark = self._mark(name)

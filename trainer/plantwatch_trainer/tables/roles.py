@@ -8,18 +8,11 @@ import numpy as np
 
 from plantwatch_agent.errors import UserError
 from plantwatch_trainer.tables import words
-from plantwatch_trainer.tables.cells import (
-    Kind,
-    column_kind,
-    is_constant,
-    is_whole,
-    kind_of,
-    numbers_in,
-)
+from plantwatch_trainer.tables.cells import Kind, is_constant, is_whole, kind_of, numbers_in
 from plantwatch_trainer.tables.clocks import Clock, choose_clock, find_clocks
 from plantwatch_trainer.tables.flags import Flag, find_flags
 from plantwatch_trainer.tables.options import ReadOptions
-from plantwatch_trainer.tables.source import Samples
+from plantwatch_trainer.tables.source import Samples, Source
 
 
 @dataclass(frozen=True)
@@ -32,8 +25,8 @@ class Roles:
     unused: dict[str, str]  # each with the reason
 
 
-def assign_roles(samples: Samples, options: ReadOptions, wanted: Collection[str]) -> Roles:
-    kinds = {name: column_kind(cells) for name, cells in samples.items()}
+def assign_roles(source: Source, options: ReadOptions, wanted: Collection[str]) -> Roles:
+    samples, kinds = source.samples, source.kinds
     clocks = find_clocks(samples, kinds, options, wanted)
     timing = {name for clock in clocks for name in clock.columns}
     plain = {name: words.plain(name) for name in samples if name not in timing}

@@ -61,7 +61,7 @@ def scan_source(source: Source, roles: Roles, values: Sequence[str], options: Re
         for clock, found in zip(roles.clocks, stamps, strict=True):
             found.append(clock.read(frame, options))
         for name, cells in labels.items():
-            cells.append(frame[name].cast(pl.String).cast(pl.Categorical))
+            cells.append(frame[name].alias("label").cast(pl.String).cast(pl.Categorical))
         block = numbers.read(frame[list(values)]) if values else np.empty((len(frame), 0))
         _count(block, usable, bad)
         if kept is not None:

@@ -9,6 +9,8 @@ from typing import TypeAlias
 import polars as pl
 
 from plantwatch_agent.errors import UserError
+from plantwatch_agent.wording import listed
+from plantwatch_trainer.tables.cells import Kind
 
 MAX_COLUMNS = 20_000
 MAX_ROWS = 100_000_000
@@ -20,9 +22,13 @@ Samples: TypeAlias = dict[str, Sequence[str]]  # each column's first cells, as t
 
 @dataclass(frozen=True)
 class Source:
-    """`batches(columns, labels)` starts from the top each time, and leaves `labels` unparsed."""
+    """`batches(columns, labels)` starts from the top each time, and leaves `labels` unparsed.
+
+    Rename a column before working on it: polars takes a name such as '^a$' for a pattern.
+    """
 
     samples: Samples
+    kinds: dict[str, Kind]  # what each column's samples hold
     batches: Callable[[Sequence[str], Collection[str]], Iterator[pl.DataFrame]]
     keep_bytes: int  # numbers are kept in memory up to this size, and past it are read again
     notes: list[str]  # complete once the batches have been read
@@ -56,6 +62,6 @@ def settle_names(names: Iterable[str], wanted: Collection[str]) -> list[str]:
     return list(settled)
 
 
-def listed(names: Collection[str], most: int = 8) -> str:
-    shown = ", ".join(repr(name[:60]) for name in list(names)[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def quoted(names: Iterable[str]) -> str:
+    """A file's own text as it stands in a message, with nothing unprintable and nothing long."""
+    return listed([repr(name[:60]) for name in names])

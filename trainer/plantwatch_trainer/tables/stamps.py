@@ -79,7 +79,9 @@ def from_cells(cells: pl.Series, options: ReadOptions) -> pl.DataFrame:
                 early = (dates.dt.epoch("d") <= spelling.NO_DATE).any()
                 if dates.null_count() == cells.null_count() and not early:
                     return _from_dates(dates, utc=form.endswith("Z"))
-    return _from_any_spelling(cells, options)
+    # In a list of readings, each time comes once for every tag.
+    runs = cells.rle_id()
+    return _from_any_spelling(cells.rle().struct["value"], options)[runs]
 
 
 def _from_dates(dates: pl.Series, utc: bool = False) -> pl.DataFrame:

@@ -11,18 +11,19 @@ import polars as pl
 
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.wording import counted
-from plantwatch_trainer.tables import words
-from plantwatch_trainer.tables.cells import Kind, column_kind, is_value, kind_of
+from plantwatch_trainer.tables.cells import Kind, column_kind, is_value
 from plantwatch_trainer.tables.header import Header, find_header
 from plantwatch_trainer.tables.lines import SPACES, find_separator, first_lines, read_line, split
 from plantwatch_trainer.tables.numbers import has_decimal_commas
 from plantwatch_trainer.tables.options import ReadOptions
-from plantwatch_trainer.tables.source import SAMPLE_CELLS, Source, listed, settle_names
+from plantwatch_trainer.tables.records import find_records
+from plantwatch_trainer.tables.source import SAMPLE_CELLS, Samples, Source, quoted, settle_names
 
 BLOCK_CHARS = 8 << 20
 KEEP_BYTES = 512 << 20
 
-_COMMENT = re.compile(rb"^#(?:[ #]|group|datatype|default).*", re.MULTILINE)
+# But a cell of nothing but # is a number that was too wide for its column in a spreadsheet.
+_COMMENT = re.compile(rb"^#(?: |#++(?![,;|\t])|group|datatype|default).*", re.MULTILINE)
 
 
 def text_source(
@@ -43,21 +44,18 @@ def text_source(
     body = [row for row in rows[header.start :] if any(row) and row != heading] or [[]]
     body = body[: max(10, SAMPLE_CELLS // len(names))]
     columns = zip(*(row + [""] * (len(names) - len(row)) for row in body), strict=False)
-    samples = dict[str, Sequence[str]](zip(names, columns, strict=False))
+    samples: Samples = dict(zip(names, columns, strict=False))
     kinds = {name: column_kind(cells) for name, cells in samples.items()}
-    parser = _Parser(
-        reopen,
-        separator,
-        first_line=numbered[header.start][0],
-        names=names,
-        written=heading,
-        texts={name for name, kind in kinds.items() if kind in (Kind.TEXT, Kind.TIME)},
-        timed=Kind.TIME in kinds.values()
-        or any(words.TIME.fullmatch(words.plain(name)) for name in names[:20]),
-        comma=has_decimal_commas(itertools.chain(*body), options),
-        notes=notes,
-    )
-    return Source(samples, parser.batches, KEEP_BYTES, notes, separator)
+    texts = {name for name, kind in kinds.items() if kind in (Kind.TEXT, Kind.TIME)}
+    comma = has_decimal_commas(itertools.chain(*body), options)
+    parser = _Parser(reopen, separator, numbered[header.start][0], names, texts, comma, notes)
+    records = find_records(heading, rows[header.start :], kinds)
+
+    def batches(chosen: Sequence[str], labels: Collection[str]) -> Iterator[pl.DataFrame]:
+        for frame in records.among(parser.frames(labels), notes):
+            yield frame if list(chosen) == names else frame[list(chosen)]
+
+    return Source(samples, kinds, batches, KEEP_BYTES, notes, separator)
 
 
 def _describe(header: Header, lines: Sequence[int]) -> Iterator[str]:
@@ -66,7 +64,7 @@ def _describe(header: Header, lines: Sequence[int]) -> Iterator[str]:
     elif header.start > 1:
         yield f"Names are from line {lines[header.row]}; data starts on line {lines[header.start]}."
     if repeated := [name for name, count in Counter(header.names).items() if name and count > 1]:
-        yield f"Repeated names are numbered: {listed(repeated)}."
+        yield f"Repeated names are numbered: {quoted(repeated)}."
 
 
 def _rare(lines: int) -> int:
@@ -80,25 +78,21 @@ class _Parser:
     separator: str
     first_line: int
     names: list[str]
-    written: Sequence[str]  # the header as the file has it
     texts: set[str]  # columns not worth trying as numbers
-    timed: bool
     comma: bool
     notes: list[str]
     damaged: set[int] = field(default_factory=set)
 
-    def batches(self, columns: Sequence[str], labels: Collection[str]) -> Iterator[pl.DataFrame]:
+    def frames(self, labels: Collection[str]) -> Iterator[pl.DataFrame]:
+        """A row for each line that is not empty or a comment. `labels` are left as text."""
         line = self.first_line
         for block in self._blocks():
             lines = block.count(b"\n")
             if b"#" in block:
                 block = _COMMENT.sub(b"", block)
             frame = self._parse(block, lines, labels)
-            if frame is None:
-                frame = self._mend(block.decode(), line)
+            yield self._mend(block.decode(), line) if frame is None else frame
             line += lines
-            frame = self._only_data(frame)
-            yield frame if list(columns) == self.names else frame[list(columns)]
         if self.damaged:
             self.notes.append(
                 f"{counted(len(self.damaged), 'line')} with too few or too many cells read as "
@@ -135,10 +129,14 @@ class _Parser:
             frame = frame if sum(points) == block.count(b".") else None
         if frame is None:
             frame = self._read(block, lines, self.names)
-        if frame is not None and frame[self.names[-1]].has_nulls():
-            counts = [line.count(separator) for line in block.split(b"\n") if line.strip()]
-            if 0 < sum(count < len(self.names) - 1 for count in counts) <= _rare(len(counts)):
-                return None
+        if frame is None or not frame[self.names[-1]].has_nulls():
+            return frame
+        each = block.split(b"\n")[: len(frame)]
+        counts = [line.count(separator) for line in each if line.strip(b" ")]
+        if 0 < sum(count < len(self.names) - 1 for count in counts) <= _rare(len(counts)):
+            return None
+        if len(counts) < len(each):
+            return frame.filter(pl.Series([bool(line.strip(b" ")) for line in each]))
         return frame
 
     def _read(self, block: bytes, lines: int, texts: Collection[str]) -> pl.DataFrame | None:
@@ -164,7 +162,8 @@ class _Parser:
         whole, one that is not was damaged, and which columns its numbers belong to is unknown.
         """
         width = len(self.names)
-        rows = {n: row for n, row in split(text.split("\n"), self.separator, first) if any(row)}
+        lines = split(text.split("\n"), self.separator, first)
+        rows = {n: row for n, row in lines if any(row) or len(row) >= width > 1}
         long = [n for n, row in rows.items() if any(row[width:])]
         short = [n for n, row in rows.items() if len(row) < width]
         rare = _rare(len(rows))
@@ -184,39 +183,3 @@ class _Parser:
         even = ((row + [""] * width)[:width] for row in rows.values())
         frame = pl.DataFrame(list(even), dict.fromkeys(self.names, pl.String), orient="row")
         return frame.select(pl.all().replace("", None))
-
-    def _only_data(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Leave out blank rows, repeats of the header and, in a file with no time, footers."""
-        first = frame[self.names[0]]
-        if first.dtype != pl.String:
-            blank = pl.all_horizontal(pl.all().is_null())
-            return frame.filter(~blank) if first.has_nulls() else frame
-        first = first.str.strip_chars().fill_null("")
-        suspect = (first == "") | first.is_in(list(self.written))
-        if not self.timed and first.name in self.texts:
-            suspect |= first.is_unique()  # a word that heads many rows is a label, even "max"
-        elif not self.timed:
-            suspect |= first.cast(pl.Float64, strict=False).is_null()
-        elif len(self.written) > 1 and (second := frame[self.names[1]]).dtype == pl.String:
-            suspect |= second.is_in(list(self.written)).fill_null(False)
-        at = suspect.arg_true()
-        if not len(at):
-            return frame
-        drop = [not self._is_data(row) for row in frame[at].iter_rows()]
-        return frame.filter(~suspect.scatter(at, drop))
-
-    def _is_data(self, row: Sequence[object]) -> bool:
-        cells = ["" if cell is None else str(cell).strip().lstrip("\ufeff") for cell in row]
-        filled = [cell for cell in cells if cell]
-        written = [name for name in self.written if name]
-        if not filled or filled == written:
-            return False
-        if len({cell for cell in filled if kind_of(cell) is Kind.TEXT}.intersection(written)) > 1:
-            raise UserError(
-                f"a second header, {listed(filled)}, differs from the first; "
-                "keep each table in a file of its own"
-            )
-        if self.timed or (words.STATUS.search(filled[0]) and not filled[0].startswith("```")):
-            return True
-        has_values = len(filled) > 1 or kind_of(filled[0]) is not Kind.TEXT
-        return has_values and not words.SUMMARY.fullmatch(filled[0])

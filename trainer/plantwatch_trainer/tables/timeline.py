@@ -76,11 +76,13 @@ def arrange(
         notes.append("The rows run from newest to oldest, and were turned round.")
     tags = np.zeros(len(rows), np.int64) if tags is None else tags[rows]
     offsets = offsets.gather(rows)
-    micros = instants.to_utc(walls.gather(rows).to_numpy(), offsets, tags, zone)
+    local = walls.gather(rows).to_numpy()
+    micros = instants.to_utc(local, offsets, tags, zone)
     by_tag = np.argsort(tags.astype(np.int16), kind="stable")
     rows, tags, micros = rows[by_tag], tags[by_tag], micros[by_tag]
     zoneless = zone is None and offsets.has_nulls()
     if ((np.diff(micros) <= 0) & (np.diff(tags) == 0)).any():
+        instants.refuse_half_days(local[by_tag], tags)
         micros = _untangle(rows, tags, micros, _contents(blocks()), zoneless, notes)
     times, inverse = np.unique(micros, return_inverse=True)
     slots = np.full(len(walls), -1)

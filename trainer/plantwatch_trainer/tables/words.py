@@ -1,8 +1,10 @@
 """The words that exports use in headers and cells. Header patterns match `plain` names."""
 
+import functools
 import re
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def plain(name: str) -> str:
     """'Time_Stamp [UTC]' and 'timeStamp' both become 'time stamp'."""
     bare = re.sub(r"[(\[].*?[)\]]| (?:utc|gmt)[+-].*", " ", name, flags=re.IGNORECASE)

@@ -1,66 +1,85 @@
 """A workbook's sheet, as text: titles, units and status words are then handled as in any CSV."""
 
 import io
+import itertools
 import re
 import zipfile
+from collections.abc import Iterator
 
-import fastexcel
 import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from plantwatch_agent.errors import UserError
-from plantwatch_trainer.tables.source import listed
+from plantwatch_trainer.tables.source import quoted
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000
+BATCH_CELLS = 1 << 18
 
 
-def sheet_as_text(data: bytes, sheet: str | None, notes: list[str]) -> str:
+def sheet_as_text(data: bytes, name: str | None, notes: list[str]) -> bytes:
+    """The sheet in UTF-8, with tabs between its cells."""
     try:
         if data.startswith(b"PK"):
             _check_size(data)
-        book = fastexcel.read_excel(data)
-        name = _choose(book, sheet)
-        if len(book.sheet_names) > 1:
-            notes.append(f"Read the sheet {name!r}.")
-        texts = book.load_sheet(name, header_row=None, dtypes="string").to_polars()
-        if any(map(_may_be_rounded, texts)):
-            numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
-            texts = pl.DataFrame(list(map(_exact, texts, numbers)))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        name = _choose(book, name)
+        sheet = _load(book, name)
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(
             f"it is not a workbook that can be read ({str(error).splitlines()[0]}); "
             "unpack it if it is an archive, or save it again as xlsx with no password"
         ) from None
-    return texts.write_csv(include_header=False, separator="\t")
+    if len(book.sheet_names) > 1:
+        notes.append(f"Read the sheet {name!r}.")
+    text = io.BytesIO()
+    for frame in _frames(sheet):
+        frame.write_csv(text, include_header=False, separator="\t")
+    return text.getvalue()
 
 
-def _may_be_rounded(text: pl.Series) -> bool:
-    """Text from fastexcel has nine decimals at most, which would lose a vacuum reading."""
-    only_zeros = text.cast(pl.Float64, strict=False).abs().max() == 0
-    return only_zeros or text.str.contains(r"\.[0-9]{6}").any()
+def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
-    rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-    return number.cast(pl.String).zip_with(rounded, text)
+def _frames(sheet: CalamineSheet) -> Iterator[pl.DataFrame]:
+    if not sheet.height:
+        return
+    rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+    schema = {str(place): pl.String for place in range(sheet.width)}
+    while batch := list(itertools.islice(rows, BATCH_CELLS // sheet.width + 1)):
+        cells = [[c if c is None or type(c) is float else str(c) for c in row] for row in batch]
+        yield pl.DataFrame(cells, schema, orient="row", strict=False)
 
 
-def _choose(book: fastexcel.ExcelReader, sheet: str | None) -> str:
+def _choose(book: CalamineWorkbook, name: str | None) -> str:
     names = book.sheet_names
-    if sheet is not None and sheet not in names:
-        raise UserError(f"--sheet {sheet!r} is not in it; its sheets are {listed(names)}")
-    if sheet is not None or len(names) == 1:
-        return sheet or names[0]
-    sizes = {}
-    for name in names:
-        loaded = book.load_sheet(name, header_row=None, dtypes="float")
-        if loaded.visible == "visible":
-            sizes[name] = sum(column.count() for column in loaded.to_polars())
+    if name is not None and name not in names:
+        raise UserError(f"--sheet {name!r} is not in it; its sheets are {quoted(names)}")
+    if name is not None or len(names) == 1:
+        return name or names[0]
+    sizes = {
+        each.name: _numbers(_load(book, each.name))
+        for each in book.sheets_metadata
+        if (each.typ, each.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+    }
     # A cover page or a list of tags holds few numbers beside the data's.
     tables = [name for name, size in sizes.items() if 10 * size >= max(sizes.values())]
     if len(tables) != 1:
-        raise UserError(f"it has the sheets {listed(tables or names)}; choose one with --sheet")
+        raise UserError(f"it has the sheets {quoted(tables or names)}; choose one with --sheet")
     return tables[0]
+
+
+def _numbers(sheet: CalamineSheet) -> int:
+    """Numbers that are stored as text count too."""
+    numbers = pl.all().cast(pl.Float64, strict=False).count()
+    return sum(sum(frame.select(numbers).row(0)) for frame in _frames(sheet))
 
 
 def _check_size(data: bytes) -> None:
