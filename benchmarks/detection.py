@@ -134,10 +134,13 @@ def skab(folder: Path) -> None:
 def nonlinear() -> None:
     rng = np.random.default_rng(0)
     sheet, (modes, mode) = plants.sheet(rng, 5000), plants.modes(rng, 5000)
+    off = 1.0 * (np.arange(6) == 2)
     cases = {
         "Inside a ring": (plants.ring(rng, 5000), plants.ring(rng, 500, radius=0.75)),
         "Off a curved sheet": (sheet, plants.sheet(rng, 500) + 0.25 * (np.arange(6) == 3)),
         "Between modes": (modes, (modes[mode == 0][-500:] + modes[mode == 1][-500:]) / 2),
+        "Off a curve with thin ends": (plants.bowl(rng, 5000), plants.bowl(rng, 500) + off),
+        "The same, slowly crossed": (plants.bowl(rng, 5000, 0.95), plants.bowl(rng, 500) + off),
     }
     rows = []
     for case, (healthy, faulty) in cases.items():

@@ -58,6 +58,13 @@ def sheet(rng, rows, memory=0.0, spare=0):
     return np.hstack([clean + 0.02 * rng.normal(size=clean.shape), rng.normal(size=(rows, spare))])
 
 
+def bowl(rng, rows, memory=0.0):
+    """Like `sheet`, but its two drivers are bell-shaped, so its ends are thinly covered."""
+    a, b = drivers(rng, rows, 2, memory).T
+    clean = np.column_stack([a, b, a * a, np.sin(1.5 * a), a * b, a + b])
+    return clean + 0.05 * rng.normal(size=clean.shape)
+
+
 def modes(rng, rows, shares=(0.4, 0.3, 0.3), stay=100, sensors=6):
     """Separate modes, each held for `stay` rows at a time. Also gives each row's mode."""
     visits = -(-rows // stay)

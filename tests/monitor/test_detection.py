@@ -83,5 +83,5 @@ def test_units_and_column_order_change_no_decision(rng):
 def test_the_same_rows_and_seed_give_the_same_model(rng):
     values = plants.sheet(rng, 300)
     first, again, other = (score(fit(values, seed=seed).monitor, values) for seed in (3, 3, 4))
-    np.testing.assert_array_equal(first.spe, again.spe)
-    assert not np.array_equal(first.spe, other.spe)
+    np.testing.assert_array_equal([first.t2, first.spe], [again.t2, again.spe])
+    assert not np.array_equal(first.t2, other.t2)

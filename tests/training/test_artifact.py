@@ -66,7 +66,7 @@ def test_any_cut_or_changed_byte_is_refused(reactor_model):
 
 def test_a_newer_format_says_to_upgrade(reactor_model, tmp_path):
     proto = onnx.load(reactor_model)
-    next(entry for entry in proto.metadata_props if entry.key == "plantwatch.format").value = "2"
+    next(entry for entry in proto.metadata_props if entry.key == "plantwatch.format").value = "9"
     onnx.save(proto, tmp_path / "newer.onnx")
     assert "upgrade plantwatch" in plantwatch("inspect", tmp_path / "newer.onnx", code=2).stderr
 

@@ -1,4 +1,4 @@
-"""The model file, format 1.
+"""The model file, format 2. Format 1 lacks only fields that have defaults.
 
 It is one ONNX model. Each array of the `Model` is an initializer, and the rest is a JSON manifest
 in the metadata, where an array stands as its initializer's name. The last metadata entry, which
@@ -17,7 +17,8 @@ from plantwatch_agent.errors import UserError
 from plantwatch_agent.model.manifest import Model
 from plantwatch_agent.protobuf import message_class
 
-FORMAT = 1
+FORMAT = 2
+READABLE = ("1", "2")
 MAX_BYTES = 256 << 20
 
 _FORMAT_KEY, _MANIFEST_KEY, _CHECKSUM_KEY = (
@@ -77,9 +78,9 @@ def parse_model(data: bytes, name: str, shape: type[Model] = Model) -> Model:
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
     if _FORMAT_KEY not in metadata:
         raise UserError(f"{name} is cut off, or is not a model made by `plantwatch train`")
-    if (found := metadata[_FORMAT_KEY][:20].decode(errors="replace")) != str(FORMAT):
+    if (found := metadata[_FORMAT_KEY][:20].decode(errors="replace")) not in READABLE:
         raise UserError(
-            f"{name} has format {found!r}, and this plantwatch reads format "
+            f"{name} has format {found!r}, and this plantwatch reads formats up to "
             f"{FORMAT}: upgrade plantwatch to read a newer format"
         )
     if not data.endswith(_checksum(data[: -len(_checksum(b""))])):

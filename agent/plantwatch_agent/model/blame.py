@@ -1,20 +1,23 @@
 """Blame by reconstruction: how much of a statistic would go if one sensor were put right."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.model.dynamics import MEMORY, SMOOTHING, Motion, prediction_errors
 from plantwatch_agent.model.estimate import places
+from plantwatch_agent.model.formulas import Formulas
 from plantwatch_agent.model.monitor import Assessment, KernelPca, Monitor, Reals, assess
 
-SHORTLIST = 3  # sensors tried against the kernel for each row
+SHORTLIST, FORMULA_SHORTLIST = 3, 5  # sensors tried for each row: on the kernel, and on formulas
 CELLS = 1 << 16  # distances held at once
 TINY = 1e-12
 _BACK = np.arange(MEMORY)
 _FADING = ((1 - SMOOTHING) ** _BACK).astype(np.float32)
+
+_Trials: TypeAlias = tuple[Ints, Ints, Floats]  # rows, a sensor in each, and a value to try for it
 
 
 class Working(NamedTuple):
@@ -38,6 +41,7 @@ class Judge:
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
+        self._has_curves = monitor.curved or monitor.formulas is not None
 
     @cached_property
     def _effects(self) -> Reals:
@@ -58,8 +62,8 @@ class Judge:
         pattern = (static > 1) & (leading >= static)
         if np.count_nonzero(pattern):
             blame[pattern] = seen.deviations[rows[pattern]] ** 2
-        if self._monitor.curved and np.count_nonzero(bent := ~(dynamic | pattern)):
-            blame[bent] = self._curved(seen, rows[bent], static[bent])
+        if self._has_curves and np.count_nonzero(bent := ~(dynamic | pattern)):
+            blame[bent] = self._curved(work, rows[bent])
         if np.count_nonzero(dynamic):
             blame[dynamic] = self._recent(work.motion, rows[dynamic])
         if work.missing is not None:
@@ -86,24 +90,39 @@ class Judge:
         total: Reals = (weights[:, None] @ blame[numbers.searchsorted(recent)])[:, 0]
         return total
 
-    def _curved(self, seen: Assessment, rows: Ints, before: Floats) -> Floats:
-        """By how many times T² and SPE fall when a sensor is moved onto the curve."""
-        monitor = self._monitor
+    def _curved(self, work: Working, rows: Ints) -> Floats:
+        """By how many times T² and SPE fall when a sensor is moved onto a curve."""
+        monitor, seen = self._monitor, work.seen
         linear, standard = seen.drops[rows], seen.standard[rows]
-        tried, moves = self._curve.shortlist(standard, linear.argmax(axis=1))
-        cells, sensor = np.arange(tried.size), tried.ravel()
-        row, moves = cells // tried.shape[1], moves.ravel()
-        if not self._curve.sees_all:  # a sensor that the kernel does not see moves linearly
-            pull = monitor.ellipsoid.pull(seen.deviations[rows], seen.along[rows])
-            straight = -(pull * monitor.ellipsoid.play)[row, sensor]
-            moves = np.where(self._curve.sees[sensor], moves, straight)
+        pull = monitor.ellipsoid.pull(seen.deviations[rows], seen.along[rows])
+        straight = standard - pull * monitor.ellipsoid.play
+        row, suspects = np.arange(len(rows)), linear.argmax(axis=1)
+        trials = [(row, suspects, straight[row, suspects])]
+        if monitor.curved:
+            trials = [self._curve.trials(standard, straight, suspects)]
+        if monitor.formulas and seen.misses is not None:
+            trials.append(
+                self._by_formulas(monitor.formulas, standard, straight, seen.misses[rows])
+            )
+        row, sensor, values = map(np.concatenate, zip(*trials, strict=True))
         corrected = standard[row]
-        corrected[cells, sensor] += moves
-        after = monitor.static_index(assess(monitor, corrected).statistics)
+        corrected[np.arange(len(row)), sensor] = values
+        missing = None if work.missing is None else work.missing[rows[row]]
+        after = monitor.static_index(assess(monitor, corrected, missing).statistics)
+        falls = np.zeros(linear.shape)
+        np.maximum.at(falls, (row, sensor), work.static[rows[row]] / np.maximum(after, 0.1) - 1)
         # Where no one sensor helps, the linear ranking decides.
-        falls: Floats = 1e-3 * linear / (linear.max(axis=1, keepdims=True) + TINY)
-        falls[row, sensor] += np.maximum(before[row] / np.maximum(after, 0.1) - 1, 0)
+        falls += 1e-3 * linear / (linear.max(axis=1, keepdims=True) + TINY)
         return falls
+
+    def _by_formulas(
+        self, formulas: Formulas, standard: Floats, straight: Floats, misses: Floats
+    ) -> _Trials:
+        """The sensors in the formulas that are furthest off, each set to suit its formulas."""
+        row, sensor = _least(-misses @ formulas.uses.T, FORMULA_SHORTLIST)
+        precision = 1 / self._monitor.ellipsoid.play[sensor, None, None]
+        guess = straight[row, sensor, None]
+        return row, sensor, formulas.settle(standard[row], sensor[:, None], guess, precision)[:, 0]
 
 
 class _Curve:
@@ -112,23 +131,21 @@ class _Curve:
     def __init__(self, kpca: KernelPca) -> None:
         self._kpca, self._landmarks = kpca, places(kpca)
         self._lengths = np.vecdot(self._landmarks, self._landmarks)
-        self.sees: Bools = np.any(kpca.metric, axis=1)  # (sensors,)
-        self.sees_all = bool(self.sees.all())
-        self._sensors = np.flatnonzero(self.sees)
+        self._sensors = np.flatnonzero(np.any(kpca.metric, axis=1))  # those that the kernel sees
         # How far, and in which direction, each of those moves the kernel's inputs.
         self._gains = np.linalg.norm(kpca.metric[self._sensors], axis=1) + TINY
         self._directions = kpca.metric[self._sensors] / self._gains[:, None]
         self._theirs = self._directions @ self._landmarks.T
 
-    def shortlist(self, standard: Floats, suspects: Ints) -> tuple[Ints, Floats]:
-        """Sensors worth trying, and the move of each that comes nearest a landmark: (rows, few).
+    def trials(self, standard: Floats, straight: Floats, suspects: Ints) -> _Trials:
+        """Each row's linear suspect, and the sensors that can bring it nearest to a landmark.
 
-        They are those that come nearest, and each row's linear suspect.
+        A sensor that the kernel does not see goes to its linear estimate, `straight`.
         """
         inputs, sensors = self._kpca.inputs(standard), self._sensors
         distances = self._lengths - 2 * inputs @ self._landmarks.T
         ours, each = inputs @ self._directions.T, np.arange(len(sensors))
-        gaps, moves = np.full(standard.shape, np.inf), np.zeros(standard.shape)
+        gaps, moves = np.full(standard.shape, np.inf), straight - standard
         step = max(1, CELLS // self._theirs.size)
         for first in range(0, len(standard), step):
             some = slice(first, first + step)
@@ -136,7 +153,12 @@ class _Curve:
             nearest = left.argmin(axis=2)
             gaps[some, sensors] = left[np.arange(len(left))[:, None], each, nearest]
             moves[some, sensors] = (self._theirs[each, nearest] - ours[some]) / self._gains
-        row = np.arange(len(standard))
-        gaps[row, suspects] = -np.inf
-        tried = gaps.argsort(axis=1)[:, :SHORTLIST]
-        return tried, moves[row[:, None], tried]
+        gaps[np.arange(len(standard)), suspects] = -np.inf
+        row, sensor = _least(gaps, SHORTLIST)
+        return row, sensor, (standard + moves)[row, sensor]
+
+
+def _least(scores: Floats, count: int) -> tuple[Ints, Ints]:
+    """The row and column of the `count` least scores in each row."""
+    columns = scores.argsort(axis=1)[:, :count]
+    return np.arange(columns.size) // columns.shape[1], columns.ravel()

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from plantwatch_agent.model.arrays import Bools, Floats, Ints
-from plantwatch_agent.model.monitor import KernelPca, Monitor, Reals, standardise
+from plantwatch_agent.model.monitor import KernelPca, Monitor, Reals, assess, standardise
 
 DESCENTS = 4  # steps down the kernel's SPE, from the nearest landmark
 BLOCK = 1024  # rows compared with the landmarks at once
@@ -86,10 +86,27 @@ class Holes:
             )
             fit = filled @ modes.pulls - modes.offsets + np.vecdot(shifts, modes.pulls.T) / 2
             filled += shifts[fit.argmax(axis=1)]
-        if hole.reach is not None:
-            for first in range(0, len(filled), BLOCK):
-                self._onto_curve(filled[first : first + BLOCK], hole.columns, hole.reach)
+        for first in range(0, len(filled), BLOCK):
+            self._bend(filled[first : first + BLOCK], hole)
         return filled
+
+    def _bend(self, rows: Floats, hole: Hole) -> None:
+        """Move linear estimates onto the plant's curves, in place."""
+        formulas, straight = self._monitor.formulas, rows[:, hole.columns]
+        if hole.reach is not None:
+            self._onto_curve(rows, hole.columns, hole.reach)
+        if formulas and (used := formulas.uses[hole.columns].any(axis=1)).any():
+            columns, follow = hole.columns[used], hole.uncertainty[:, used]
+            precision, moved = np.linalg.inv(follow[used]).astype(float), rows.copy()
+            settled = formulas.settle(
+                rows, np.tile(columns, (len(rows), 1)), straight[:, used], precision
+            )
+            # The other estimates move with these, as the linear model has it.
+            moved[:, hole.columns] += (settled - rows[:, columns]) @ precision @ follow.T
+            both = assess(self._monitor, np.vstack([rows, moved])).statistics
+            before, after = np.split(self._monitor.static_index(both), 2)
+            better = after < 0.99 * before  # rounding must not decide a tie
+            rows[better] = moved[better]
 
     def _onto_curve(self, rows: Floats, columns: Ints, reach: Reals) -> None:
         """A linear estimate falls inside a curve. Go to the nearest landmark, then downhill."""

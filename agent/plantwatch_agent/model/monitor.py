@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from plantwatch_agent.model.arrays import Array, Floats, Floats32, Ints
+from plantwatch_agent.model.arrays import Array, Bools, Floats, Floats32, Ints
+from plantwatch_agent.model.formulas import Formulas
 from plantwatch_agent.model.kernels import Kernel, namespace
 
 # Rows are standardised in float64. The rest is float32 where the trainer found that to be enough.
@@ -133,6 +134,7 @@ class Monitor:
     limits: Limits
     flat_limits: Ints  # (sensors,) a value repeated this often is frozen; 0 for never
     resting: Floats  # (sensors,) a value that may be held for any time, such as a pump's 0
+    formulas: Formulas | None = None
 
     @property
     def lags(self) -> int:
@@ -153,6 +155,7 @@ class Assessment(NamedTuple):
     kernel: Array  # (rows, 2) the kernel's part in T² and SPE
     linear: Array  # (rows, 2) the ellipsoid's part
     drops: Array  # (rows, sensors) see `Ellipsoid.drops`
+    misses: Array | None  # (rows, formulas) see `Formulas.misses`
     statistics: Array  # (rows, 2) T² and SPE
 
 
@@ -188,16 +191,27 @@ def measure(
     return mode, deviations, along, kernel, ellipsoid.statistics(along, pull), ellipsoid.drops(pull)
 
 
-def assess(monitor: Monitor, standard: Array) -> Assessment:
+def assess(monitor: Monitor, standard: Array, missing: Bools | None = None) -> Assessment:
+    """A formula does not count in a row where one of its sensors is `missing`, and so estimated."""
     xp = namespace(standard)
     mode, deviations, along, kernel, linear, drops = measure(monitor, standard)
-    weights = [monitor.kernel_weights, monitor.linear_weights, monitor.single_weights]
-    if mode is not None:
-        weights = [xp.take(table, mode, axis=0) for table in weights]
-    kernel, linear = kernel * weights[0], linear * weights[1]
-    single = drops.max(axis=1, keepdims=True) * weights[2]
-    statistics = xp.maximum(xp.maximum(kernel, linear), single)
-    return Assessment(standard, mode, deviations, along, kernel, linear, drops, statistics)
+
+    def weighted(part: Array, table: Floats) -> Array:
+        return part * (table if mode is None else xp.take(table, mode, axis=0))
+
+    kernel, linear = (
+        weighted(kernel, monitor.kernel_weights),
+        weighted(linear, monitor.linear_weights),
+    )
+    single = weighted(drops.max(axis=1, keepdims=True), monitor.single_weights)
+    statistics, misses = xp.maximum(xp.maximum(kernel, linear), single), None
+    if formulas := monitor.formulas:
+        misses = formulas.misses(standard)
+        if missing is not None:
+            misses[missing @ formulas.uses] = 0
+        worst = weighted(misses.max(axis=1, keepdims=True), formulas.weights)
+        statistics = xp.maximum(statistics, worst)
+    return Assessment(standard, mode, deviations, along, kernel, linear, drops, misses, statistics)
 
 
 def monitor_outputs(monitor: Monitor, x: Array) -> dict[str, Array]:

@@ -65,6 +65,7 @@ class MonitorSummary:
     held_out_false_share: float
     power: tuple[Power, ...]  # against made-up faults
     known_faults: tuple[KnownFault, ...]
+    formulas: tuple[tuple[str, ...], ...] = ()  # each a sensor, then those that give it
 
 
 def describe(summary: MonitorSummary) -> list[str]:
@@ -81,6 +82,9 @@ def describe(summary: MonitorSummary) -> list[str]:
         f"Left out {counted(out.rows, 'row')} {CAUSES[out.what]}." for out in summary.left_out
     ]
     lines += [f"{NOTES[note.kind]}: {_listed(note.sensors)}." for note in summary.notes]
+    if summary.formulas:
+        found = "; ".join(f"{first} from {', '.join(rest)}" for first, *rest in summary.formulas)
+        lines.append(f"Learnt as a curve, and watched for leaving it: {found}.")
     lines.append(
         f"Expect about {_percent(summary.false_alarm_rate)} of healthy rows to exceed a limit; "
         f"{_percent(summary.held_out_false_share)} of {summary.held_out_rows:,} held-out rows did."

@@ -90,7 +90,8 @@ class MonitorScorer:
         Nearly every live row is. Its few numbers are put together far quicker as plain floats.
         """
         monitor, limits = self.monitor, self.monitor.limits
-        found, _, along, kernel, linear, drops = measure(monitor, standardise(monitor, row))
+        standard = standardise(monitor, row)
+        found, _, along, kernel, linear, drops = measure(monitor, standard)
         mode, single = int(found or 0), drops.item(drops.argmax())
         t2, spe = [
             max(of_kernel * weights[0], of_linear * weights[1], single * weights[2])
@@ -98,6 +99,8 @@ class MonitorScorer:
                 kernel.tolist(), linear.tolist(), self._weights[mode], strict=True
             )
         ]
+        if formulas := monitor.formulas:
+            spe = max(spe, formulas.misses(standard[None]).max() * formulas.weights[mode, 1])
         # A missing value has made both NaN, which fails these tests too.
         if not (t2 <= limits.t2 and spe <= limits.spe):
             return None
@@ -141,7 +144,7 @@ class MonitorScorer:
         missing = holes if np.count_nonzero(holes) else None
         if missing is not None:
             self._holes.fill(standard, missing)
-        seen = assess(monitor, standard)
+        seen = assess(monitor, standard, missing)
         if missing is not None:
             seen.statistics[missing.sum(axis=1) * 2 > missing.shape[1]] = np.nan
         static = monitor.static_index(seen.statistics)

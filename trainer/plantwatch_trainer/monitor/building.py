@@ -9,6 +9,7 @@ from plantwatch_agent.model.arrays import Bools, Floats, Ints
 from plantwatch_agent.model.kernels import Kernel, KernelName
 from plantwatch_agent.model.monitor import FARTHEST, Dynamics, Ellipsoid, Limits, Monitor
 from plantwatch_trainer.monitor.autoregression import fit_filters
+from plantwatch_trainer.monitor.formulas import Formula, fit_formulas
 from plantwatch_trainer.monitor.kpca import Spectrum, decompose
 from plantwatch_trainer.monitor.linear import Part, place_modes
 from plantwatch_trainer.monitor.sample import Sample, thin
@@ -36,6 +37,7 @@ def build_monitor(
     sample: Sample,
     part: Part,
     choice: KernelChoice,
+    formulas: list[Formula],
     lags: int,
     seed: int,
     chunks: Iterable[Floats] | None = None,
@@ -60,6 +62,7 @@ def build_monitor(
         limits=Limits(1.0, 1.0, 1.0),
         flat_limits=np.zeros(len(mean), np.int64),
         resting=mean,
+        formulas=fit_formulas(sample, part, formulas),
     )
 
 

@@ -13,6 +13,7 @@ from plantwatch_trainer.history import History, Progress
 from plantwatch_trainer.monitor.autoregression import choose_lags
 from plantwatch_trainer.monitor.building import build_monitor
 from plantwatch_trainer.monitor.findings import measure_power, note_sensors, try_known_faults
+from plantwatch_trainer.monitor.formulas import find_formulas
 from plantwatch_trainer.monitor.limits import calibrate, share_rate
 from plantwatch_trainer.monitor.linear import fit_parts
 from plantwatch_trainer.monitor.precision import narrowed
@@ -52,16 +53,17 @@ def fit_monitor(
     progress("Choosing the kernel and lags")
     whole, folds = fit_parts(sample)
     choice = choose_kernel(sample, folds, settings, _known_rows(sample, faults))
+    formulas = find_formulas(sample, whole) if choice.name == "rbf" else []
     lags = choose_lags(sample, whole, settings.lags)
 
     progress("Setting limits on held-out rows")
-    judges = [build_monitor(sample, part, choice, lags, settings.seed) for part in folds]
+    judges = [build_monitor(sample, part, choice, formulas, lags, settings.seed) for part in folds]
     parts = held_out_parts(sample, folds, judges)
-    calibration = calibrate(parts, sample, share_rate(choice), settings)
+    calibration = calibrate(parts, sample, share_rate(choice, bool(formulas)), settings)
 
     progress(f"Fitting the monitor to {screening.used.sum():,} rows")
     chunks = _complete_chunks(history, screening, sample)
-    monitor = build_monitor(sample, whole, choice, lags, settings.seed, chunks)
+    monitor = build_monitor(sample, whole, choice, formulas, lags, settings.seed, chunks)
     flat, resting = flat_limits(history, screening.used, healthy.values[:], sample.signals)
     monitor = replace(with_limits(monitor, calibration), flat_limits=flat, resting=resting)
     own = sample.standard[thin(sample.trusted, 1000)]
@@ -84,6 +86,7 @@ def fit_monitor(
         held_out_false_share=float((calibration.index > 1).mean()),
         power=measure_power(with_limits(judges[2], calibration), unseen, settings.seed),
         known_faults=try_known_faults(monitor, faults) if faults else (),
+        formulas=tuple(formula.named(history.names) for formula in formulas),
     )
     return MonitorFit(monitor, screening.used, calibration.index, healthy.starts, summary)
 

@@ -11,13 +11,16 @@ from plantwatch_trainer.monitor.building import KernelChoice
 from plantwatch_trainer.monitor.sample import Sample
 from plantwatch_trainer.monitor.settings import LimitMethod, MonitorSettings
 
-# The parts, as columns: the kernel's T² and SPE, the ellipsoid's, the worst sensor, and `dynamic`.
-PARTS = 6
-KERNEL, LINEAR, CURVE, RELATION, SINGLE, DYNAMIC = slice(0, 2), slice(2, 4), 1, 3, 4, 5
+# The parts, as columns: the kernel's T² and SPE, the ellipsoid's, the worst sensor, the worst
+# formula, and `dynamic`.
+PARTS = 7
+KERNEL, LINEAR = slice(0, 2), slice(2, 4)
+CURVE, RELATION, SINGLE, FORMULA, DYNAMIC = 1, 3, 4, 5, 6
 # How they share the false-alarm rate:
-FLAT_SHARES = (0.02, 0.03, 0.06, 0.09, 0.1, 0.7)
-CURVED_SHARES = (0.03, 0.6, 0.05, 0.06, 0.06, 0.2)
-UNBOUNDED_SHARES = (0.25, 0.25, 0, 0, 0, 0.5)  # these kernels need no linear part
+FLAT_SHARES = (0.02, 0.03, 0.06, 0.09, 0.1, 0, 0.7)
+CURVED_SHARES = (0.03, 0.6, 0.05, 0.06, 0.06, 0, 0.2)
+UNBOUNDED_SHARES = (0.25, 0.25, 0, 0, 0, 0, 0.5)  # these kernels need no linear part
+FORMULA_SHARE = 0.2  # taken from the others, where there are formulas
 CEILING = 6.0  # one row counts for at most this many times the margin from typical to the limit
 JUMP = 3.0  # times the largest healthy error
 # A margin grows by this, over the number of independent rows behind it. It is less for `dynamic`,
@@ -109,11 +112,15 @@ def _without_lone_trips(errors: Floats, rate: float) -> Floats:
     return np.minimum(errors, peaks[-witnesses])
 
 
-def share_rate(choice: KernelChoice) -> Floats:
+def share_rate(choice: KernelChoice, formulas: bool) -> Floats:
     """(PARTS,) how the false-alarm rate is divided between the parts."""
     if choice.name != "rbf":
         return np.array(UNBOUNDED_SHARES)
-    return np.array(CURVED_SHARES if choice.curved else FLAT_SHARES)
+    shares = np.array(CURVED_SHARES if choice.curved else FLAT_SHARES)
+    if formulas:
+        shares *= 1 - FORMULA_SHARE
+        shares[FORMULA] = FORMULA_SHARE
+    return shares
 
 
 def calibrate(
@@ -128,7 +135,7 @@ def calibrate(
     errors = parts[:, DYNAMIC].copy()
     known = ~np.isnan(errors)
     static = parts[trusted, :DYNAMIC]
-    if method == "auto" and shares[CURVE] == CURVED_SHARES[CURVE]:
+    if method == "auto" and shares.argmax() == CURVE:
         static[:, CURVE] = _without_lone_trips(static[:, CURVE], rate * shares[CURVE])
     tails = [measure_tail(part, DOUBT) for part in static.T]
     ceiling = float(np.quantile(errors[known], 0.99)) + NEGLIGIBLE

@@ -12,6 +12,7 @@ from plantwatch_trainer.monitor.kpca import Spectrum
 from plantwatch_trainer.monitor.linear import Part, place_modes
 from plantwatch_trainer.monitor.sample import Sample, thin
 from plantwatch_trainer.monitor.settings import MonitorSettings
+from plantwatch_trainer.monitor.terms import bends, clear_bend
 
 WIDTHS = (1.0, 0.3, 0.1, 0.03)
 COMPONENTS = (1, 2, 4, 8, 16, 32, 64, 96, 128, 192)
@@ -105,22 +106,11 @@ def _starting_points(
 def _bent_sensors(sample: Sample) -> Bools:
     """Those that depend on another in a way that jointly Gaussian signals would not."""
     rows = sample.standard[thin(sample.trusted, 2000)]
-    count, sensors = rows.shape
-    if sensors > MOST_SENSORS:
-        return np.zeros(sensors, bool)
-    first = _normalised(rows)
-    second = _normalised(np.minimum(first**2, 9))
-    second = _normalised(second - first * (first * second).mean(axis=0))
-    bend = np.abs(first.T @ second / count)
-    bend = np.maximum(bend, np.abs(second.T @ second / count - (first.T @ first / count) ** 2))
-    np.fill_diagonal(bend, 0)
-    bent: Bools = np.maximum(bend, bend.T).max(axis=0) > max(0.2, 5 / np.sqrt(count))
+    if rows.shape[1] > MOST_SENSORS:
+        return np.zeros(rows.shape[1], bool)
+    bend = bends(rows, rows)
+    bent: Bools = np.maximum(bend, bend.T).max(axis=0) > clear_bend(len(rows))
     return bent
-
-
-def _normalised(columns: Floats) -> Floats:
-    normalised: Floats = (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-9)
-    return normalised
 
 
 def _make_trial(

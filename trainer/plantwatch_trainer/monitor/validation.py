@@ -9,6 +9,7 @@ from plantwatch_agent.model.dynamics import prediction_errors
 from plantwatch_agent.model.monitor import Limits, Monitor, assess
 from plantwatch_trainer.monitor.limits import (
     DYNAMIC,
+    FORMULA,
     KERNEL,
     LINEAR,
     PARTS,
@@ -33,8 +34,9 @@ def held_out_parts(sample: Sample, folds: list[Part], monitors: list[Monitor]) -
             seen = assess(monitor, sample.standard[rows] - part.origin)
             lagged = [np.roll(seen.along, lag, axis=0) for lag in range(lags + 1)]
             errors = prediction_errors(monitor.dynamics.filters, lagged)
+            worst = np.zeros(len(rows)) if seen.misses is None else seen.misses.max(axis=1)
             scored = np.column_stack(
-                [seen.kernel, seen.linear, seen.drops.max(axis=1), np.vecdot(errors, errors)]
+                [seen.kernel, seen.linear, seen.drops.max(axis=1), worst, np.vecdot(errors, errors)]
             )
             wanted = part.held[rows] & (rows >= needed[first])
             parts[rows[wanted]] = scored[wanted] * _learning(part)
@@ -65,8 +67,10 @@ def with_limits(monitor: Monitor, calibration: Calibration) -> Monitor:
         weights=weights[:, DYNAMIC].copy(),
     )
     t2, spe = map(float, limits[KERNEL])
+    for_formulas = weights[:, [FORMULA]] * [0, spe / limits[FORMULA]]
     return replace(
         monitor,
+        formulas=monitor.formulas and replace(monitor.formulas, weights=for_formulas),
         kernel_weights=weights[:, KERNEL].copy(),
         linear_weights=weights[:, LINEAR] * limits[KERNEL] / limits[LINEAR],
         single_weights=weights[:, [SINGLE]] * [0, spe / limits[SINGLE]],
