@@ -54,6 +54,20 @@ def test_a_slow_tag_is_held_and_a_chance_blank_is_not():
     assert "slow" in dataset.notes[-1]
 
 
+@pytest.mark.parametrize("placeholder", [-9999, -999, np.float32(-999.9), -32768])
+def test_a_placeholder_is_not_learnt_unless_the_sensor_really_goes_so_low(placeholder):
+    a, y = noise(200), noise(200, 1)
+    a[50:90] = y[::10] = placeholder
+    power = np.linspace(placeholder, 500, 200)
+    array = np.c_[a, power, y]
+    dataset = assemble([table_from_frame(array, names=["a", "power", "y"])], Selection(("y",)))
+    expected = np.c_[np.where(a == placeholder, NAN, a), power]
+    np.testing.assert_array_equal(dataset.history.values[:], expected)
+    np.testing.assert_array_equal(dataset.targets["y"], np.where(y == placeholder, NAN, y))
+    assert f"Took {placeholder:g} for no reading in a, y" in " ".join(dataset.notes)
+    assert np.isfinite(array).all()
+
+
 def test_jittered_times_give_a_round_period():
     times = 10 * np.arange(500) + np.random.default_rng(0).uniform(-0.5, 0.5, 500)
     history = assemble([table(times, a=noise(500))], Selection()).history

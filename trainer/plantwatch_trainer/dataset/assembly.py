@@ -13,6 +13,7 @@ from plantwatch_agent.wording import listed
 from plantwatch_trainer.dataset.aligning import aligned
 from plantwatch_trainer.dataset.cadence import Cadence, measure_cadence
 from plantwatch_trainer.dataset.merging import Overlaps, check_together, column_names, side_by_side
+from plantwatch_trainer.dataset.placeholders import Placeholders
 from plantwatch_trainer.dataset.selection import Periods, Selection, check_names
 from plantwatch_trainer.dataset.spool import Spool
 from plantwatch_trainer.dataset.targets import is_lab_file, match, samples_in
@@ -34,7 +35,8 @@ class Dataset:
 def assemble(tables: Sequence[Table], selection: Selection) -> Dataset:
     """Lab files give only targets. The other tables follow on, or lie side by side."""
     check_names(tables, selection)
-    tables, labs, candidates, notes = _sort_out(tables, selection)
+    placeholders = Placeholders()
+    tables, labs, candidates, notes = _sort_out([*map(placeholders.without, tables)], selection)
     cadence = measure_cadence(tables, candidates)
     names = tuple(cadence.hold)
     if not names:
@@ -65,6 +67,7 @@ def assemble(tables: Sequence[Table], selection: Selection) -> Dataset:
     excluded.check()
     faults.check()
 
+    notes += placeholders.notes()
     notes += [f"Left out {count:,} {what}." for what, count in dropped.items() if count]
     if empty := [name for name in candidates if name not in names]:
         notes.append(f"Dropped for having no usable value: {listed(empty)}.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,24 +19,21 @@ class Cadence:
     hold: dict[str, float]  # in periods, for each sensor that has a usable value at all
 
 
-class _Reports(NamedTuple):
-    intervals: Floats  # a sample of the times between one sensor's readings
+@dataclass(frozen=True, eq=False)
+class _Reports:
+    """How a table logs one sensor. The sensors that are on every line share one of these."""
+
+    steps: list[Floats]  # samples of the times between readings
     skips: bool  # it is left out of so many lines that this is how it is logged
 
 
 def measure_cadence(tables: Sequence[Table], names: Sequence[str]) -> Cadence:
     found = [_reports(table, names) for table in tables]
-    reports = {name: [each[name] for each in found if name in each] for name in names}
-    intervals = {
-        name: np.concatenate([one.intervals for one in own]) for name, own in reports.items() if own
-    }
+    reports = {name: tuple(each[name] for each in found if name in each) for name in names}
+    reports = {name: own for name, own in reports.items() if own}
     timed = all(table.times is not None for table in tables)
-    period = _period(list(intervals.values())) if timed else None
-    hold = {
-        name: _hold(steps / (period or 1)) if any(one.skips for one in reports[name]) else 0.0
-        for name, steps in intervals.items()
-    }
-    return Cadence(period, hold)
+    period = _period(list(reports.values())) if timed else None
+    return Cadence(period, {name: _hold(own, period or 1) for name, own in reports.items()})
 
 
 def row_times(table: Table) -> Floats:
@@ -54,12 +50,12 @@ def _reports(table: Table, names: Sequence[str]) -> dict[str, _Reports]:
     skipped = np.zeros(len(names), np.int64)
     for chunk in table.chunks(names):
         times, done = all_times[done : done + len(chunk)], done + len(chunk)
-        finite = np.isfinite(chunk)
-        usable |= finite.any(axis=0)
-        regular = np.logical_and(finite.all(axis=0), len(times) > 1)
+        usable |= np.isfinite(chunk).any(axis=0)
+        absent = np.isnan(chunk)
+        regular = np.logical_and(~absent.any(axis=0), len(times) > 1)
         every_row = _thinned(np.diff(times))
         for column, kept in enumerate(steps):
-            heard = times if regular[column] else times[~np.isnan(chunk[:, column])]
+            heard = times if regular[column] else times[~absent[:, column]]
             skipped[column] += len(times) - len(heard)
             if len(heard):
                 own = every_row if regular[column] else np.diff(heard, prepend=last[column])
@@ -68,14 +64,19 @@ def _reports(table: Table, names: Sequence[str]) -> dict[str, _Reports]:
     # In a list of readings, a tag that is not listed has not changed, however seldom that is.
     share = 0.0 if table.long else SKIPPED_SHARE
     quickest = np.median(np.diff(all_times)) if len(table) > 1 else 0.0
+    shared = _Reports(steps[skipped.argmin()], skips=False)
     found = {}
     for column in usable.nonzero()[0].tolist():
-        intervals = np.concatenate([*steps[column], all_times[-1:] - last[column]])
-        skips = (
-            skipped[column] > share * len(table) and np.mean(intervals > SLOW * quickest) > share
-        )
-        found[names[column]] = _Reports(intervals[intervals > 0], bool(skips))
+        own_steps = [*steps[column], all_times[-1:] - last[column]]
+        often = skipped[column] > share * len(table)
+        skips = often and np.mean(np.concatenate(own_steps) > SLOW * quickest) > share
+        found[names[column]] = _Reports(own_steps, bool(skips)) if skipped[column] else shared
     return found
+
+
+def _intervals(reports: Sequence[_Reports]) -> Floats:
+    steps = np.concatenate([part for one in reports for part in one.steps])
+    return steps[steps > 0]
 
 
 def _thinned(steps: Floats) -> Floats:
@@ -84,9 +85,10 @@ def _thinned(steps: Floats) -> Floats:
     return np.sort(steps)[np.linspace(0, len(steps) - 1, KEPT_INTERVALS + 2, dtype=int)[1:-1]]
 
 
-def _period(intervals: Sequence[Floats]) -> float | None:
+def _period(sensors: Sequence[tuple[_Reports, ...]]) -> float | None:
     """The usual interval of the quicker sensors; one that chatters does not set the pace."""
-    usual = sorted(_usual(steps) for steps in intervals if len(steps))
+    found = {own: _usual(steps) for own in set(sensors) if len(steps := _intervals(own))}
+    usual = sorted(found[own] for own in sensors if own in found)
     if not usual:
         return None
     period = usual[(len(usual) - 1) // 4]
@@ -99,6 +101,9 @@ def _usual(steps: Floats) -> float:
     return float(np.median(steps[(steps >= short / 2) & (steps < 1.75 * short)]))
 
 
-def _hold(steps: Floats) -> float:
+def _hold(reports: Sequence[_Reports], period: float) -> float:
+    if not any(one.skips for one in reports):
+        return 0.0
+    steps = _intervals(reports) / period
     longest = float(np.quantile(steps, 0.99, method="higher")) if len(steps) else 0.0
     return round(PATIENCE * longest, 1) if longest > SLOW else 0.0

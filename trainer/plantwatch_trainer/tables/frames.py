@@ -54,7 +54,8 @@ def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
 
     count = min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // len(columns)))
     head = scan.head(count).collect().select(e.cast(pl.String).alias(n) for n, e in columns.items())
-    samples: Samples = {column.name: [(cell or "").strip() for cell in column] for column in head}
+    cells = head.to_dict(as_series=False)
+    samples: Samples = {name: [(cell or "").strip() for cell in cells[name]] for name in cells}
     kinds = {name: column_kind(cells) for name, cells in samples.items()}
     typed = [names[name] for name, dtype in schema.items() if dtype.is_numeric()]
     large = rows * len(columns) * 8 > KEEP_BYTES
