@@ -28,7 +28,8 @@ class Bulk:
     def write(self, link: Any) -> None:
         """Send what the socket will take."""
         try:
-            del self.pending[: link.send(self.pending)]
+            while self.pending:  # TLS takes one record, 16 KiB, at a time
+                del self.pending[: link.send(self.pending)]
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except OSError:  # paho finds the connection broken at its next read
