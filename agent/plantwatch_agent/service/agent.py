@@ -23,7 +23,6 @@ from plantwatch_agent.core.times import iso
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.service.actions import act, parse_request
 from plantwatch_agent.service.home_assistant import Announcer
-from plantwatch_agent.service.messages import alarm_fields
 from plantwatch_agent.service.pace import Pace
 from plantwatch_agent.service.page import Page
 from plantwatch_agent.service.plant import Plant
@@ -64,7 +63,8 @@ class Agent:
         self._connect(config, connector)
         self.plant = Plant(config, self._history, self._reporter)
         self._reporter.keep_only(asset.name for asset in config.asset)
-        self._page = Page(config.http, Views(self.status, self.plant, self._reporter), signals.wake)
+        self._views = Views(self.status, self.plant, self._reporter)
+        self._page = Page(config.http, self._views, signals.wake)
         self._pace = Pace()
         self._announcer = Announcer(config.state_dir)
         self._control: ControlServer | None = None
@@ -161,19 +161,6 @@ class Agent:
             "problems": [problem for problem in problems if problem],
         }
 
-    def overview(self) -> dict[str, Any]:
-        """The status, with each asset in full."""
-        now, wall = time.monotonic(), time.time()
-        assets = {}
-        for asset in self.plant.config.asset:
-            alarms = self._reporter.panel(asset.name, now, wall).alarms
-            station = self.plant.stations.get(asset.name)
-            assets[asset.name] = {
-                "alarms": {kind: alarm_fields(kind, alarm) for kind, alarm in alarms.items()},
-                **(station.overview(now) if station else {}),
-            }
-        return self.status() | {"assets": assets}
-
     def _connect(self, config: Config, connector: Connector) -> None:
         self._uplink = Uplink(connector, config.state_dir, self._journal, self._signals.wake)
         self._link, self._reporter.status_topic = self._uplink.link, self._uplink.status_topic
@@ -233,7 +220,7 @@ class Agent:
             request = parse_request(payload)
             match request.action:
                 case "status":
-                    return self.overview()
+                    return self._views.overview()
                 case "flush":
                     self._history.flush()
                 case "refresh":

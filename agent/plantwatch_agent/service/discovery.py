@@ -17,20 +17,13 @@ class Discovery:
     """
 
     def __init__(self, asset: Asset) -> None:
+        self.sensors: tuple[str, ...] = ()
         self._decoders = [make_decoder(source, ()) for source in asset.sources]
         self._running = asset.running.sensor if asset.running else None
         self._names: dict[str, None] = {}
         self._held: list[Arrival] = []
         self._held_bytes = 0
         self._round: set[str] = set()  # the sensors in the messages that are held
-
-    @property
-    def sensors(self) -> tuple[str, ...]:
-        return tuple(self._names)
-
-    @property
-    def count(self) -> int:
-        return len(self._names)
 
     def take(self, arrival: Arrival) -> list[Arrival]:
         """Note a message's sensors. Returns the messages that can now be aligned."""
@@ -40,6 +33,7 @@ class Discovery:
         new = dict.fromkeys(name for name in names if name not in self._names)
         if new and len(self._names) + len(new) <= MAX_SENSORS:
             self._names |= new
+            self.sensors = tuple(self._names)
         elif self._names and not self._held:
             return [arrival]
         self._held.append(arrival)

@@ -37,6 +37,11 @@ class Intake:
         """Monotonic: when `close_due_rows` next has work. A row waits for a batch that is due."""
         return math.inf if self.batches.holding else self.aligner.former.deadline
 
+    @property
+    def notes(self) -> list[str]:
+        """Why sources give no readings, where that is known."""
+        return [decoder.note for decoder in self.decoders if decoder.note]
+
     def close_due_rows(self, now: float) -> None:
         if now >= self.deadline:
             self.aligner.former.tick(now)

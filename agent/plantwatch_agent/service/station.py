@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from plantwatch_agent.adapters.history import HistoryStore
 from plantwatch_agent.config import Asset
@@ -114,16 +113,6 @@ class Station:
             *([self.watch.dropped] if self.watch else []),
         ]
 
-    def overview(self, now: float) -> dict[str, Any]:
-        return {
-            "rows": self.rows,
-            "period": self.period,
-            "seconds_since_heard": round(now - self._silence.heard_at, 1),
-            "clock_offsets": self.intake.clock.offsets,
-            "notes": [decoder.note for decoder in self.intake.decoders if decoder.note],
-            "model": self.watch.overview() if self.watch else None,
-        }
-
     def _align(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
         intake = self.intake
         for sample in intake.decoders[source].decode(topic, payload):
@@ -159,7 +148,7 @@ class Station:
         topics = ", ".join(source.topic for source in self.asset.sources)
         if self._repeated_at > self.heard_at + PAUSE:
             return Cause(f"Readings on {topics} repeat an old time: check the source's clock.")
-        notes = "; ".join(decoder.note for decoder in self.intake.decoders if decoder.note)
+        notes = "; ".join(self.intake.notes)
         hint = notes or "check the source, and that the broker lets the agent read it"
         return Cause(f"No readings arrive on {topics}: {hint}.")
 
@@ -183,7 +172,7 @@ class Station:
     def _discover(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
         assert self._discovery
         released = self._discovery.take((source, topic, payload, now, wall))
-        if released and self._discovery.count != len(self.intake.layout[0]):
+        if released and len(self._discovery.sensors) != len(self.intake.layout[0]):
             self.intake.aligner.former.close()
             self.advance(now, wall)
             self._follow_layout()

@@ -1,4 +1,4 @@
-"""The running plant as plain data, for the live page and the metrics."""
+"""The running plant as plain data, for `status`, the live page and the metrics."""
 
 import math
 import time
@@ -19,6 +19,12 @@ class Views:
     watched: Plant
     reporter: Reporter
 
+    def overview(self) -> dict[str, Any]:
+        """The agent's status, with each asset's alarms and model."""
+        now, wall = time.monotonic(), time.time()
+        names = (asset.name for asset in self.watched.config.asset)
+        return self.status() | {"assets": {name: self._overview(name, now, wall) for name in names}}
+
     def plant(self) -> dict[str, Any]:
         """The agent's status, with a line for each asset."""
         now, wall = time.monotonic(), time.time()
@@ -29,19 +35,32 @@ class Views:
         if all(asset.name != name for asset in self.watched.config.asset):
             return None
         now, wall = time.monotonic(), time.time()
-        alarms = self.reporter.panel(name, now, wall).alarms
         station = self.watched.stations.get(name)
-        return {
-            **self._line(name, now, wall),
-            **(_detail(station, now) if station else {}),
-            "alarms": {kind: alarm_fields(kind, alarm) for kind, alarm in alarms.items()},
-        }
+        detail = _detail(station, now) if station else {}
+        return self._line(name, now, wall) | self._overview(name, now, wall) | detail
+
+    def _overview(self, name: str, now: float, wall: float) -> dict[str, Any]:
+        alarms = self.reporter.panel(name, now, wall).alarms.items()
+        fields = {kind: alarm_fields(kind, alarm) for kind, alarm in alarms}
+        station = self.watched.stations.get(name)
+        return {"alarms": fields, **(_activity(station, now) if station else {})}
 
     def _line(self, name: str, now: float, wall: float) -> dict[str, Any]:
         alarms = self.reporter.panel(name, now, wall).alarms.items()
         states = {kind: {"active": alarm.active, "state": alarm.state} for kind, alarm in alarms}
         station = self.watched.stations.get(name)
         return {"name": name, "alarms": states, **(_present(station, now) if station else {})}
+
+
+def _activity(station: Station, now: float) -> dict[str, Any]:
+    return {
+        "rows": station.rows,
+        "period": station.period,
+        "seconds_since_heard": round(now - station.heard_at, 1),
+        "clock_offsets": station.intake.clock.offsets,
+        "notes": station.intake.notes,
+        "model": station.watch.overview() if station.watch else None,
+    }
 
 
 def _present(station: Station, now: float) -> dict[str, Any]:
@@ -70,7 +89,6 @@ def _present(station: Station, now: float) -> dict[str, Any]:
 
 def _detail(station: Station, now: float) -> dict[str, Any]:
     return {
-        **station.overview(now),
         "about": sections(station.watch.model) if station.watch else {},
         "specs": {target: [spec.low, spec.high] for target, spec in station.asset.spec.items()},
         "sensors": _sensors(station, now),
