@@ -53,6 +53,10 @@ FAULTS = {
     "other units": (lambda row: row | {"温度": 176}, "scale = 0.555556, offset = -17.7778"),
     "wrong tag": (lambda row: row | {"kg/h": 7}, "kg/h reads 7, but"),
     "other time key": (lambda row: without(row, "time") | {"ts": 2e9}, 'set time_field = "ts"'),
+    "time stands": (
+        lambda row: row | {"time": 2e9, "kg/h": 300 + row["time"] % 1},
+        "time does not advance",
+    ),
     "not json": (lambda row: "{", "not JSON"),
 }
 
@@ -86,6 +90,17 @@ def test_two_devices_under_one_wildcard_are_noticed(broker, plant, sending, chec
         code, out = check(broker.port, 'topic = "p/+"')
     assert code == 2
     assert "fed by both 'p/1' and 'p/2'" in out
+
+
+def test_two_devices_on_one_topic_are_noticed(broker, plant, sending, check):
+    with sending(broker.client(), lambda: [("p/unit", {"device": d, **plant.usual}) for d in "ab"]):
+        assert 'where = { "device" =' in check(broker.port)[1]
+
+
+def test_times_of_the_last_change_are_noticed(broker, plant, sending, check):
+    row = plant.usual | {"kg/h": {"value": 300, "time": 1e9}}
+    with sending(broker.client(), lambda: [("p/unit", {"time": time.time(), **row})]):
+        assert "set on_change = true" in check(broker.port, TIMED)[1]
 
 
 def test_a_wrong_clock_and_a_slow_rate_are_notes(broker, plant, sending, check):

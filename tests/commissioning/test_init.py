@@ -28,6 +28,13 @@ def test_what_init_writes_passes_check(broker, plant, sending, init, tmp_path, c
     assert (asset.name, asset.model, asset.time_field) == ("unit", plant.model, "ts")
 
 
+def test_local_times_are_not_taken_for_utc(broker, plant, sending, init, tmp_path, capsys):
+    with sending(broker.client(), lambda: [("p", {"ts": time.time() + 7200, **plant.usual})]):
+        assert init("--model", plant.model) == 0
+    assert "time_zone" in capsys.readouterr().out
+    assert load_config(tmp_path / "new.toml").asset[0].time_field is None
+
+
 def test_a_sensor_not_found_is_left_to_fill_in(broker, plant, sending, init, tmp_path):
     with sending(broker.client(), lambda: [("p", {"flow rates": 1, "kg/h": 2})]):
         assert init("--model", plant.model) == 0

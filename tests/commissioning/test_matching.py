@@ -28,6 +28,10 @@ def telegraf(unit, fields):
     return {"name": "modbus", "tags": {"host": "h", "unit": unit}, "fields": fields, "timestamp": T}
 
 
+def writer(name, payload):
+    return {"DataSetWriterName": name, "Timestamp": ISO, "Payload": payload}
+
+
 def birth(row):
     metrics = (wire.metric(name, alias=i, double=x) for i, (name, x) in enumerate(row.items()))
     return wire.payload(*metrics, seq=1, time=T * 1000)
@@ -50,6 +54,14 @@ PLANTS = {
     "named again inside": (each("a/{}", lambda name, x: {"name": name, "val": x, "ts": T}), T),
     "tags in turn": (each("a/tags", lambda name, x: {"tag": name, "value": x, "ts": T}), T),
     "one field a device": (each("zigbee/{}", lambda _, x: {"reading": x}), None),
+    "zigbee": (each("zigbee/{}", lambda _, x: {"reading": x, "linkquality": 96}), None),
+    "devices in turn": ([("p", {"device": "P2", **ROW}), ("p", {"device": "P1", **OTHER})], None),
+    "ids in turn": ([("p", {"id": "P2", **ROW}), ("p", {"id": "P1", **OTHER})] * 2, None),
+    "numbered messages": ([("p", {"id": i, **ROW}) for i in range(4)], None),
+    "a date and a time of day": ([("p", {"date": ISO[:10], "time": ISO[11:19], **ROW})], None),
+    "a time that stands": ([("p", {"time": ISO, "at_ts": T - i, **ROW}) for i in (2, 1, 0)], T),
+    "alarms beside": ([("p", {"data": ROW, "alarms": [{"code": 3, "text": "x"}]})], None),
+    "opc ua writers": ([("o", {"Messages": [writer("P2", ROW), writer("P1", OTHER)]})], T),
     "tasmota": ([("tele/s/SENSOR", {"Time": ISO[:-1], "A": {"Flow": 12.4, "Level": 3}})], T),
     "shelly": ([("s/events/rpc", {"params": {"ts": T, "switch:0": ROW}})], T),
     "telegraf": ([("t", telegraf("P1", OTHER)), ("t", telegraf("P2", ROW))], T),
@@ -146,6 +158,19 @@ def test_two_equal_candidates_are_not_guessed_between():
 def test_a_tag_that_is_bad_throughout_stays_bad():
     messages = [(f"p/{n}", {"value": 1, "quality": q}) for n, q in (("a", 0), ("b", 3), ("c", 3))]
     assert matched(["a", "b", "c"], messages) == {"a": BAD, "b": 1, "c": 1}
+
+
+def test_a_quality_that_is_plainly_bad_is_never_guessed_to_be_good():
+    assert matched(["a"], [("p/a", {"value": 1, "quality": "Bad"})]) == {"a": BAD}
+
+
+def test_times_of_the_last_change_show_that_silence_means_unchanged():
+    def snapshot(time):
+        return "p", [{"id": "flow", "v": 12.4, "t": time}, {"id": "level", "v": 3, "t": T - 9999}]
+
+    messages = [snapshot(T - 1), snapshot(T)]
+    feeds = match_sensors(list(ROW), streams_of(messages), "P2")
+    assert read_through_config(feeds, list(ROW), messages) == {"flow": (12.4, T), "level": (3, T)}
 
 
 def test_names_stay_text_in_the_config():

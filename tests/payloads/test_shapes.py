@@ -218,6 +218,20 @@ def test_a_unit_in_latin_1_does_not_cost_the_reading():
     assert decoder.readings("t", payload) == [("a", 2, None)]
 
 
+@pytest.mark.parametrize("on_change", [False, True])
+def test_a_steady_sensors_old_time_does_not_come_again(on_change):
+    decoder = make_decoder(Source(topic="t", on_change=on_change, **KEPWARE), ["a", "b"])
+
+    def send(time):
+        values = [{"id": "a", "v": 1, "t": time}, {"id": "b", "v": 2, "t": T - 86_400}]
+        samples = decoder.decode("t", json.dumps({"values": values}).encode())
+        return [(sample.time, *sample.values) for sample in samples]
+
+    assert send(T) == ([(T, 1, 2)] if on_change else [(T - 86_400, 2), (T, 1)])
+    assert send(T + 1) == ([(T + 1, 1, 2)] if on_change else [(T + 1, 1)])
+    assert decoder.problems == ({} if on_change else {"repeated time": 1})
+
+
 def test_a_change_with_no_usable_time_is_not_lost():
     keys = {"time_field": "t", "on_change": True}
     assert decoded(keys, ["a"], {"a": 2, "t": "0001-01-01T00:00:00Z"}) == {None: {"a": 2}}

@@ -143,4 +143,5 @@ def _check_traffic(
 def _is_enough(watches: Sequence[AssetWatch], spent: float) -> bool:
     if spent >= LEAST_SECONDS:
         return all(watch.has_heard(1) for watch in watches)
-    return all(watch.names and watch.has_heard(5) for watch in watches)
+    stuck = any(heard.is_stuck for watch in watches for heard in watch.heard.values())
+    return not stuck and all(watch.names and watch.has_heard(5) for watch in watches)

@@ -70,6 +70,7 @@ def run(args: argparse.Namespace) -> int:
     _show(streams)
     if not any(stream.values for stream in streams):
         raise UserError(_nothing_heard(streams, args))
+    streams = _without_local_times(streams)
     drafts = [_match(sensors, streams, args)] if sensors else _record(streams, args.name)
     for feed in (feed for draft in drafts for feed in draft.feeds):
         if feed.topic.startswith(SPARKPLUG_PREFIX):
@@ -159,16 +160,24 @@ def _nothing_heard(streams: Sequence[Stream], args: argparse.Namespace) -> str:
     )
 
 
+def _without_local_times(streams: Sequence[Stream]) -> list[Stream]:
+    """Read as UTC they would misdate every row, and a zone cannot be told from one offset."""
+    local = {stream.topic for stream in streams if stream.has_local_time}
+    if local:
+        print(
+            f"\nThe times on {some(sorted(local))} look local, so arrival time is used. "
+            "To use them, set time_field and time_zone."
+        )
+    return [stream.untimed() if stream.topic in local else stream for stream in streams]
+
+
 def _match(sensors: Sequence[str], streams: Sequence[Stream], args: argparse.Namespace) -> Draft:
     name = args.name or _asset_name(args.model.stem)
     feeds = match_sensors(sensors, streams, name)
     missing = [sensor for sensor in sensors if not any(sensor in feed.fields for feed in feeds)]
     print(f"\nFound {len(sensors) - len(missing)} of the model's {len(sensors)} sensors.")
     for feed in feeds:
-        pairs = (
-            name if name == sent else f"{name} as {sent}" for name, sent in feed.fields.items()
-        )
-        print(f"  on {feed.topic}: {some(pairs)}")
+        print(f"  on {feed.topic}: {feed.describe()}")
     feeds = feeds or [Feed(feed.topic, feed.keys) for feed in gather(streams)[:1]]
     spare = set(heard_at(feeds[0].topic, streams)) - set(feeds[0].fields.values())
     nearest = {s: next(iter(difflib.get_close_matches(s, spare, 1)), None) for s in missing}

@@ -10,6 +10,7 @@ from plantwatch_agent.payloads.documents import VALUE_KEYS, parse_value
 from plantwatch_agent.payloads.influx import parse_lines
 from plantwatch_agent.payloads.parsing import BadMessage
 from plantwatch_agent.payloads.paths import MISSING, find
+from plantwatch_agent.payloads.quality import is_plainly_bad
 from plantwatch_agent.payloads.source import Scalar
 from plantwatch_agent.payloads.times import parse_time
 
@@ -17,10 +18,15 @@ Keys: TypeAlias = dict[str, Any]  # of a `Source`
 Objects: TypeAlias = Sequence[dict[str, Any]]
 
 _TIME = re.compile(r"(?i)^(t|ts|dt)$|time|stamp|date|_at$|_ts$|时间")
+_USUAL_TIME = re.compile(r"(?i)ts?$|time")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_DEVICE = re.compile(r"(?i)(device|machine|asset|equipment|unit|station|datasetwriter)_?(id|name)?")
 _ID = ("id", "tag", "tagname", "name", "sensor", "metric", "key", "nodeid", "displayname")
 _VALUE = ("value", "v", "val")
 _QUALITY = ("q", "quality", "statuscode")
 _HOLDERS = ("fields", "Payload")  # Telegraf's and OPC UA's objects of values
+_READING = (*_VALUE, *map(str.lower, _HOLDERS))
+_ON_CHANGE = (b'"NotifyStatus"', b'"ua-deltaframe"')  # Shelly's and OPC UA's words for a change
 _YEAR_2001 = 1e9  # a smaller number is an uptime or a measurement
 
 
@@ -30,7 +36,7 @@ def plain(name: str) -> str:
     return re.sub(r"_(?!\d)|(?<!\d)_", "", re.sub(r"[\W_]+", "_", name.casefold())) or name
 
 
-def guess_keys(topic: str, payloads: Iterable[bytes]) -> tuple[Keys, bool]:
+def guess_keys(topic: str, payloads: Sequence[bytes]) -> tuple[Keys, bool]:
     """The keys, and whether the topic carries a single sensor."""
     documents, lines = [], []
     for payload in payloads:
@@ -41,11 +47,13 @@ def guess_keys(topic: str, payloads: Iterable[bytes]) -> tuple[Keys, bool]:
             documents.append(parse_value(payload))
     if len(lines) > len(documents):
         timed = {"time_field": "timestamp"} if all("timestamp" in line for line in lines) else {}
-        return {"format": "influx", **timed, **_device_label(lines)}, False
+        return {"format": "influx", **timed, **_device_label(lines, "fields")}, False
     messages = _objects(documents)
     if not messages:
         return {}, not any(isinstance(document, list) for document in documents)
-    return _json_keys(topic, messages)
+    keys, single = _json_keys(topic, messages)
+    on_change = any(word in payload for payload in payloads for word in _ON_CHANGE)
+    return keys | ({"on_change": True} if on_change else {}), single
 
 
 def _json_keys(topic: str, messages: Objects) -> tuple[Keys, bool]:
@@ -56,7 +64,7 @@ def _json_keys(topic: str, messages: Objects) -> tuple[Keys, bool]:
         records = _objects(message.get(batch, message) for message in messages)
     readings, single = records, False
     if holder := next((key for key in _HOLDERS if isinstance(records[0].get(key), dict)), None):
-        keys |= {"value_field": holder, **_device_label(records)}
+        keys |= {"value_field": holder, **_device_label(records, holder)}
         readings = _readings_in(_objects(record.get(holder) for record in records))
     elif value := _key_among(_VALUE, records):
         if value not in VALUE_KEYS:
@@ -67,8 +75,11 @@ def _json_keys(topic: str, messages: Objects) -> tuple[Keys, bool]:
             keys["id_field"] = label
         single = "id_field" not in keys
     else:
+        keys |= _device_label(records, None)
         readings = _readings_in(records)
-    if time := _time_path(readings) or _time_path(records) or _time_path(messages):
+    changed = len(messages) > 2 and _most_versions(records, keys.get("id_field", "")) > 2
+    times = (_time_path(objects, changed) for objects in (readings, records, messages))
+    if time := next(filter(None, times), None):
         keys["time_field"] = time
     return keys | _quality(readings), single
 
@@ -88,11 +99,18 @@ def _readings_in(holders: Objects) -> Objects:
 def _batch_key(messages: Objects) -> str | None:
     """The key of an array of objects that outweighs the numbers beside it."""
     for message in messages:
-        numbers = sum(isinstance(child, int | float) for child in message.values())
+        nested = sum(_numbers(child) for child in message.values() if isinstance(child, dict))
+        beside = max(_numbers(message) + nested, 1)
         for key, child in message.items():
-            if isinstance(child, list) and sum(map(len, _objects([child]))) >= max(numbers, 1):
+            items = _objects([child]) if isinstance(child, list) else []
+            # Next to an object of numbers, an array is more often of gateways or of alarms.
+            if sum(map(len, items)) >= beside and (nested < 2 or _key_among(_READING, items)):
                 return key
     return None
+
+
+def _numbers(node: dict[str, Any]) -> int:
+    return sum(isinstance(child, int | float) for child in node.values())
 
 
 def _key_among(names: Sequence[str], objects: Objects) -> str | None:
@@ -102,38 +120,56 @@ def _key_among(names: Sequence[str], objects: Objects) -> str | None:
     return next((usual[name] for name in names if name in usual), None)
 
 
-def _device_label(records: Objects) -> Keys:
-    """The tag that tells apart Telegraf records which have the same fields."""
-    tags = {
-        f"tags.{key}": None for tags in _objects(r.get("tags") for r in records) for key in tags
-    }
+def _device_label(records: Objects, holder: str | None) -> Keys:
+    """The key or tag that tells apart records which have the same fields."""
+    paths = [f"tags.{key}" for tags in _objects(r.get("tags") for r in records) for key in tags]
+    paths += [key for key in records[0] if _names_a_device(key, records)]
 
     def series(path: str | None) -> int:
         pairs = (
             (str(find(record, path)) if path else None, field)
             for record in records
-            for fields in _objects([record.get("fields")])
+            for fields in _objects([record.get(holder) if holder else record])
             for field in fields
         )
         return len(set(pairs))
 
-    best = max([None, *list(tags)[:20], "name"], key=series)
+    best = max([None, *list(dict.fromkeys(paths))[:20], *(["name"] if holder else [])], key=series)
     return {"id_field": best} if best else {}
 
 
-def _time_path(objects: Objects) -> str | None:
+def _names_a_device(key: str, records: Objects) -> bool:
+    if not (key == "id" or _DEVICE.fullmatch(key)):
+        return False
+    labels = [record.get(key) for record in records]
+    if not all(isinstance(x, str | int if key.lower().endswith("id") else str) for x in labels):
+        return False
+    return key != "id" or 2 * len(set(labels)) <= len(labels)  # else it numbers the messages
+
+
+def _most_versions(records: Objects, id_field: str) -> int:
+    """How many different records one device or sensor has sent."""
+    versions = {(str(find(record, id_field)), hash(str(record))) for record in records}
+    return max(Counter(label for label, _ in versions).values())
+
+
+def _time_path(objects: Objects, changed: bool) -> str | None:
+    """Where the readings have `changed`, their time must have too."""
     if not objects:
         return None
     first = objects[0]
     paths = [key for key in first if _TIME.search(key)]
-    paths.sort(key=lambda key: ("source" not in key.lower(), not key.lower().startswith("time")))
+    paths.sort(key=lambda key: ("source" not in key.lower(), not _USUAL_TIME.match(key)))
     for outer, child in first.items():
         if isinstance(child, dict):
             paths += [f"{outer}.{key}" for key in child if _TIME.search(key)]
     for path in paths[:20]:
         stamps = [stamp for each in objects if (stamp := find(each, path)) is not MISSING]
+        if 2 * len(stamps) <= len(objects) or _DAY.fullmatch(str(stamps[0])):
+            continue
         with suppress(BadMessage):
-            if 2 * len(stamps) > len(objects) and min(map(parse_time, stamps)) > _YEAR_2001:
+            times = set(map(parse_time, stamps))
+            if min(times) > _YEAR_2001 and (len(times) > 1 or not changed):
                 return path
     return None
 
@@ -144,7 +180,7 @@ def _quality(readings: Objects) -> Keys:
     if any(isinstance(reading.get(path), dict) for reading in readings):
         path += ".Code"
     seen = [code for reading in readings if isinstance(code := find(reading, path), Scalar)]
-    if not seen:
+    if not (seen := [code for code in seen if not is_plainly_bad(code)]):
         return {}
     words = [code for code in seen if str(code).lower() in ("good", "ok")]
     if isinstance(seen[0], bool):

@@ -9,11 +9,12 @@ from plantwatch_agent.commissioning.listening import AssetWatch, SourceWatch
 from plantwatch_agent.commissioning.matching import heard_at, match_sensors
 from plantwatch_agent.commissioning.report import Findings, print_table, some
 from plantwatch_agent.commissioning.sensors import FAR, Heard, conversion
-from plantwatch_agent.commissioning.survey import Stream
+from plantwatch_agent.commissioning.survey import CLOCK_SLACK, Stream
 from plantwatch_agent.errors import UserError
+from plantwatch_agent.payloads.repeats import REPEATED
 
-CLOCK_SLACK = 120.0  # seconds
 MOST_DETAILED = 8  # sensors that get a line of advice each
+_NO_CAUSE_OF_REFUSAL = ("quality_field", "good_quality", "on_change")
 
 
 def judge_names(watch: AssetWatch, findings: Findings) -> None:
@@ -58,7 +59,8 @@ def _judge_source(
     if not watch.messages:
         findings.fail(f"{topic}: {_why_silent(watch, streams, seconds, period)}")
     elif watch.decoder.note:
-        findings.fail(f"{topic}: {watch.decoder.note}")
+        say = findings.warn if watch.readings else findings.fail  # named metrics need no birth
+        say(f"{topic}: {watch.decoder.note}")
     elif not watch.readings and not refused:
         findings.fail(f"{topic}: none of {watch.messages:,} messages held one of the sensors")
     elif watch.readings:
@@ -71,12 +73,29 @@ def _judge_source(
         findings.warn(
             f"{topic}: {some(f'{count:,} × {cause}' for cause, count in problems.items())}"
         )
+    if problems[REPEATED]:
+        findings.warn(
+            f"{topic}: it repeats some readings with an old time, and those are left out. "
+            "If that is the time of their last change, set on_change = true"
+        )
+    if label := _unheeded_label(watch, streams):
+        findings.warn(
+            f"{topic}: records differ in {label}, and are all read as one. If they are of several "
+            f'devices, choose one: where = {{ {json.dumps(label)} = "..." }}'
+        )
     if watch.clock_lead is not None and abs(watch.clock_lead) > CLOCK_SLACK + (period or 0):
         side = "ahead of" if watch.clock_lead > 0 else "behind"
         findings.warn(
             f"{topic}: its times are {timedelta(seconds=round(abs(watch.clock_lead)))} {side} "
             "this device's clock. If they are local times, set time_zone; else check both clocks"
         )
+
+
+def _unheeded_label(watch: SourceWatch, streams: Sequence[Stream]) -> str | None:
+    if watch.source.where or watch.source.id_field or not watch.readings:
+        return None
+    ours = (stream for stream in streams if heard_at(watch.source.topic, [stream]))
+    return next((stream.keys["id_field"] for stream in ours if "id_field" in stream.keys), None)
 
 
 def _why_silent(
@@ -101,7 +120,7 @@ def _keys_advice(watch: SourceWatch, streams: Sequence[Stream]) -> str:
             fixes = [
                 f"set {key} = {json.dumps(value)}" if value else f"remove {key}"
                 for key, value in keys.items()
-                if "quality" not in key and getattr(watch.source, key) != value
+                if key not in _NO_CAUSE_OF_REFUSAL and getattr(watch.source, key) != value
             ]
             return f". To read them, {' and '.join(fixes)}" if fixes else ""
     return ""
@@ -126,10 +145,7 @@ def _judge_silence(watch: AssetWatch, streams: Sequence[Stream], findings: Findi
     except UserError:  # they are in several places, and we cannot tell which is meant
         feeds = []
     for feed in feeds:
-        pairs = (
-            name if name == sent else f"{name} as {sent}" for name, sent in feed.fields.items()
-        )
-        findings.warn(f"{feed.topic} carries {some(pairs)}; `plantwatch init` writes its keys")
+        findings.warn(f"{feed.topic} carries {feed.describe()}; `plantwatch init` writes its keys")
     if any(source.messages for source in watch.sources):
         sent = {name for s in watch.asset.sources for name in heard_at(s.topic, streams)}
         used = {s.field_of(name) for s in watch.asset.sources for name in watch.names}
@@ -152,6 +168,13 @@ def _judge_readings(watch: AssetWatch, findings: Findings) -> None:
         findings.fail(
             f"{some(mixed)}: fed by both {first!r} and {second!r}, so two instruments may be read "
             "as one. Narrow the topic, or give each source its `only`"
+        )
+    if watch.heard and all(heard.is_stuck for heard in watch.heard.values()):
+        changing = any(len(set(heard.values)) > 1 for heard in watch.heard.values())
+        say = findings.fail if changing else findings.warn
+        say(
+            "the readings' time does not advance, so the agent would drop them as repeats. "
+            "Check the source's clock, and that time_field names the time of measuring"
         )
     intervals = {name: heard.interval or 0.0 for name, heard in watch.heard.items()}
     if watch.model and watch.period and not any(s.sends_on_change for s in watch.asset.sources):

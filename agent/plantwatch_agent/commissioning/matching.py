@@ -14,6 +14,7 @@ from typing import NamedTuple
 from paho.mqtt.client import topic_matches_sub
 
 from plantwatch_agent.commissioning.guessing import Keys, plain
+from plantwatch_agent.commissioning.report import some
 from plantwatch_agent.commissioning.survey import Stream
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.payloads.source import SPARKPLUG_PREFIX
@@ -23,6 +24,7 @@ _SEPARATOR = re.compile(r"[/.:\\]")
 _EXACT, _ALIKE, _CORE_ALIKE = 3, 2, 1
 _MOST_LEVELS = 8  # of a topic, in one name
 _MOST_BRANCHES = 2
+_RADIO = {"linkquality", "battery", "rssi"}  # what a wireless sensor tells of itself
 
 
 @dataclass
@@ -32,6 +34,11 @@ class Feed:
     topic: str
     keys: Keys
     fields: dict[str, str] = field(default_factory=dict)
+
+    def describe(self) -> str:
+        return some(
+            name if name == sent else f"{name} as {sent}" for name, sent in self.fields.items()
+        )
 
 
 class _Place(NamedTuple):
@@ -139,6 +146,7 @@ def _spellings(stream: Stream) -> Iterator[tuple[str, str, str, str]]:
         yield from _spellings_of_topic(stream.topic) if stream.values else ()
         return
     parent, slash, last = stream.topic.rpartition("/")
+    measured = stream.values.keys() - _RADIO
     for sent in stream.values:
         device, _, rest = sent.partition("/")
         if device in stream.devices:
@@ -147,7 +155,7 @@ def _spellings(stream: Stream) -> Iterator[tuple[str, str, str, str]]:
             continue
         yield from ((stream.topic, stem, sent, name) for stem, name in _endings(sent))
         if last and not stream.topic.startswith(SPARKPLUG_PREFIX):  # the topic names a device
-            for name in (f"{last}.{sent}", *([last] if len(stream.values) == 1 else [])):
+            for name in (f"{last}.{sent}", *([last] if measured == {sent} else [])):
                 yield parent + slash + PLACEHOLDER, "", f"{last}.{sent}", name
 
 
@@ -186,7 +194,7 @@ def _tidied(feed: Feed, sensors: Sequence[str]) -> Feed:
     stem = next(sent.removesuffix(name) for name, sent in fields.items())
     shared = stem.endswith(".") and all(sent == stem + name for name, sent in fields.items())
     plain_json = PLACEHOLDER not in feed.topic and not feed.topic.startswith(SPARKPLUG_PREFIX)
-    if shared and plain_json and feed.keys.keys() <= {"time_field", "records"}:
+    if shared and plain_json and feed.keys.keys() <= {"time_field", "records", "on_change"}:
         return Feed(feed.topic, feed.keys | {"value_field": stem[:-1]}, {n: n for n in fields})
     return Feed(feed.topic, feed.keys, fields)
 

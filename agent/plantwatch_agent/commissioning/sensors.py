@@ -40,6 +40,11 @@ class Heard:
         steps = [later - earlier for earlier, later in pairwise(sorted(set(self._times)))]
         return statistics.median(steps) if steps else None
 
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it was heard several times, and always with the same time."""
+        return self.count > 2 and len(set(self._times)) == 1
+
 
 def conversion(value: float, mean: float, scale: float) -> tuple[float, float] | None:
     """The scale and offset of a change of units that brings the value home, if just one does."""

@@ -18,6 +18,7 @@ _COMMENTS = {
     "value_field": "where a record keeps its value or values",
     "quality_field": "a reading of any other quality counts as unknown",
     "good_quality": "a guess from what was heard: check it against the maker's manual",
+    "on_change": "silence means unchanged",
     "only": "the sensors that this source feeds",
     "rebirth": "lets the agent ask the node to announce its metrics, which writes to the node",
 }
@@ -61,7 +62,7 @@ def _asset(asset: Draft) -> list[str]:
         keys = {"topic": feed.topic, **feed.keys, **({"only": [*feed.fields]} if several else {})}
         lines += ["", "[[asset.source]]"] if several else []
         lines += _pairs(keys)
-        if "rebirth" not in feed.keys:
+        if feed.keys.keys().isdisjoint(["rebirth", "on_change"]):
             lines.append("# on_change = true  # set this if values are sent only when they change")
         renamed = {name: sent for name, sent in feed.fields.items() if name != sent}
         if renamed or (asset.unmatched and not several):

@@ -57,7 +57,7 @@ class Decoder:
         else:
             self._reader = reader = DocumentReader(source, fields, self.problems)
             if self._targets.columns:
-                self.decode = with_shortcut(source, self._targets, reader.stamps, self.decode)
+                self.decode = with_shortcut(source, self._targets, reader, self.decode)
         self.filters = tuple(self._reader.filters)
 
     def decode_any_shape(self, topic: str, payload: bytes) -> Sequence[Sample]:

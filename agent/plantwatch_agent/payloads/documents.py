@@ -16,6 +16,7 @@ from plantwatch_agent.payloads.parsing import BadMessage, excerpt, parse_json, p
 from plantwatch_agent.payloads.paths import MISSING, Scopes, find, nearest, stems
 from plantwatch_agent.payloads.quality import quality_test
 from plantwatch_agent.payloads.readers import MAX_DEPTH, MAX_NAME, Instants, Reader, spelling
+from plantwatch_agent.payloads.repeats import Repeats
 from plantwatch_agent.payloads.source import Scalar, Source
 from plantwatch_agent.payloads.times import Stamps
 from plantwatch_agent.payloads.topics import PLACEHOLDER, TopicNames, filter_for, topic_for
@@ -68,6 +69,7 @@ class DocumentReader(Reader):
         self._is_good = quality_test(source)
         self._labels = {source.time_field, source.id_field, source.quality_field, *source.where}
         self.stamps = Stamps(source.zone)
+        self.repeats = Repeats(source.sends_on_change, fields, problems)
         self._topic = TopicNames(source.topic) if PLACEHOLDER in source.topic else None
         self.filters = [filter_for(source.topic, self._fields)]
         if fields and self.filters == ["#"] and self._topic:  # spare us the whole broker
@@ -88,9 +90,12 @@ class DocumentReader(Reader):
                 raise self._untimed
             if self._untimed:
                 self._problems[self._untimed.cause] += 1
-            return self._found
+            return self.repeats.settled(self._found)
         finally:
             self._found, self._untimed = {}, None
+
+    def reset(self) -> None:
+        self.repeats.forget()
 
     def _read_document(self, prefix: str, document: Any) -> None:
         if isinstance(document, list) and (not document or isinstance(document[0], dict)):

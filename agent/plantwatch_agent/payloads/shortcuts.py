@@ -15,6 +15,7 @@ from msgspec.json import Decoder
 from msgspec.structs import astuple
 
 from plantwatch_agent.core.readings import ABSENT, Sample
+from plantwatch_agent.payloads.documents import DocumentReader
 from plantwatch_agent.payloads.influx import as_json
 from plantwatch_agent.payloads.parsing import MAX_CONTAINERS, check_json_size, parse_text
 from plantwatch_agent.payloads.quality import STATUS_KEYS, SUBJECT_KEYS
@@ -22,7 +23,6 @@ from plantwatch_agent.payloads.readers import Instants
 from plantwatch_agent.payloads.shapes import Key, labelled, lacking, shape
 from plantwatch_agent.payloads.source import Source
 from plantwatch_agent.payloads.targets import Targets
-from plantwatch_agent.payloads.times import Stamps
 from plantwatch_agent.payloads.topics import PLACEHOLDER, TopicNames, topic_for
 
 Decode: TypeAlias = Callable[[str, bytes], Sequence[Sample]]
@@ -34,7 +34,9 @@ _UNUSUAL = (ValueError, RecursionError)  # msgspec's errors and BadMessage are V
 _SHORT = MAX_CONTAINERS  # bytes: a message no longer than this is within every limit
 
 
-def with_shortcut(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
+def with_shortcut(
+    source: Source, targets: Targets, reader: DocumentReader, general: Decode
+) -> Decode:
     """`general`, sped up where the source's shape allows."""
     paths = (source.time_field, source.id_field, source.value_field, source.records)
     if any("." in path for path in paths if path):
@@ -44,11 +46,11 @@ def with_shortcut(source: Source, targets: Targets, stamps: Stamps, general: Dec
     named = source.id_field or (source.records and source.value_field == "Payload")
     with suppress(ValueError, TypeError):  # the source's keys make no type
         if by_topic and every_record and not (source.id_field or source.records):
-            return _one_value(source, targets, stamps, general)
+            return _one_value(source, targets, reader, general)
         if named and every_record and not by_topic:
-            return _or_else(_named_readings(source, targets, stamps), general)
+            return _or_else(_named_readings(source, targets, reader), general)
         if not (by_topic or named or source.quality_field):
-            return _or_else(_row(source, targets, stamps), general)
+            return _or_else(_row(source, targets, reader), general)
     return general
 
 
@@ -64,7 +66,7 @@ def _or_else(shortcut: Shortcut, general: Decode) -> Decode:
     return decode
 
 
-def _row(source: Source, targets: Targets, stamps: Stamps) -> Shortcut:
+def _row(source: Source, targets: Targets, reader: DocumentReader) -> Shortcut:
     """{"time": ..., "flow": 12.4}, {"tags": ..., "fields": {"flow": 12.4}}, or an Influx line."""
     names, columns, count = list(targets.by_field), targets.columns, len(targets.columns)
     holder, timed, is_line = source.values_at, bool(source.time_field), source.format == "influx"
@@ -80,7 +82,7 @@ def _row(source: Source, targets: Targets, stamps: Stamps) -> Shortcut:
     def decode(payload: bytes) -> Sequence[Sample]:
         record = parse(as_json(parse_text(payload).strip()) if is_line else payload)
         values = astuple(record.values if holder else record)[:count]
-        time = stamps.seconds(record.time) if timed else None
+        time = reader.stamps.seconds(record.time) if timed else None
         if not targets.scaled and math.isfinite(sum(values, 0.0)):
             return (new_tuple(Sample, (time, columns, values)),)
         sent = {name: x for name, x in zip(names, values, strict=True) if x is not ABSENT}
@@ -89,7 +91,7 @@ def _row(source: Source, targets: Targets, stamps: Stamps) -> Shortcut:
     return decode
 
 
-def _one_value(source: Source, targets: Targets, stamps: Stamps, general: Decode) -> Decode:
+def _one_value(source: Source, targets: Targets, reader: DocumentReader, general: Decode) -> Decode:
     """12.4 or {"time": ..., "value": 12.4}, on a topic that names the sensor."""
     timed, good = bool(source.time_field), _good(source)
     reading = shape(*_reading(source, source.value_field or "value", float | bool))
@@ -107,7 +109,7 @@ def _one_value(source: Source, targets: Targets, stamps: Stamps, general: Decode
             try:  # not by `_or_else`, whose call would add a fifth to a bare value's time
                 sent, time = parse(payload), None
                 if type(sent) is not float:
-                    time = stamps.seconds(sent.time) if timed else None
+                    time = reader.stamps.seconds(sent.time) if timed else None
                     sent = sent.value if not good or sent.quality in good else math.nan
                 if math.isfinite(value := sent * scale + offset):
                     return (new_tuple(Sample, (time, columns, (value,))),)
@@ -118,7 +120,7 @@ def _one_value(source: Source, targets: Targets, stamps: Stamps, general: Decode
     return decode
 
 
-def _named_readings(source: Source, targets: Targets, stamps: Stamps) -> Shortcut:
+def _named_readings(source: Source, targets: Targets, reader: DocumentReader) -> Shortcut:
     """Several readings, each with its own name, time and quality."""
     timed, good = bool(source.time_field), _good(source)
     parse = (_by_id if source.id_field else _by_key)(source)
@@ -135,11 +137,11 @@ def _named_readings(source: Source, targets: Targets, stamps: Stamps) -> Shortcu
                     raise ValueError("not a good number")
                 if timed and reading.time != stamp:
                     stamp = reading.time
-                    sent = found.setdefault(stamps.seconds(stamp), {})
+                    sent = found.setdefault(reader.stamps.seconds(stamp), {})
                 sent[name] = reading.value
             elif name in unusual:
                 raise ValueError("more than a reading")
-        return targets.samples(found)
+        return targets.samples(reader.repeats.settled(found))
 
     return decode
 
