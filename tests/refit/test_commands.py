@@ -2,6 +2,9 @@
 
 import io
 import shutil
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -19,6 +22,19 @@ from tests.support.agent import Agent, asset_config
 from tests.support.plants import plantwatch
 
 QUICK = ["--target", "y", "--method", "pls", "--train-rows", 500]
+# It stops with the new model stored and both locks held, just short of replacing the ledger.
+STALLING_REFIT = """
+import sys
+from plantwatch_agent.cli import main
+
+def stall(event, arguments):
+    if event == "os.rename" and str(arguments[1]).endswith("ledger.json"):
+        print("stalled", flush=True)
+        sys.stdin.read()
+
+sys.addaudithook(stall)
+main(["refit", "--config", sys.argv[1]])
+"""
 
 
 @pytest.fixture
@@ -140,6 +156,26 @@ def test_one_failing_asset_does_not_stop_the_refit_of_others(tmp_path, command, 
     printed = command("refit", "--config", config, code=2)
     assert "fan: cannot read" in printed.err
     assert "pump: declined" in printed.out
+
+
+def test_a_refit_killed_while_it_writes_leaves_no_lock_and_no_damage(
+    tmp_path, command, device, healthy
+):
+    device.feed(healthy[:1000] + np.outer(ramp(1000, 0, 8000), np.eye(8)[2]))
+    device.history.flush()
+    config = config_for(tmp_path, device.file)
+    arguments = [sys.executable, "-c", STALLING_REFIT, config]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as refit:
+        assert refit.stdout.readline() == b"stalled\n"
+        assert "Another refit" in command("refit", "--config", config).out
+        refit.kill()
+        assert refit.wait() == -signal.SIGKILL
+    assert list(device.versions.folder.glob(".*.tmp"))
+    device.restart()
+    assert (device.watch.model.version, device.active("data")) == (1, False)
+    assert device.refit().details["model"] == 2
+    assert not list(device.versions.folder.glob(".*"))
+    assert "declined" in command("refit", "--config", config).out
 
 
 def test_a_running_agent_follows_drift_through_a_refit_process(tmp_path, broker, device, healthy):

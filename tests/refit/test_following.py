@@ -62,6 +62,24 @@ def test_acknowledging_and_shelving_make_no_row_healthy(device, healthy):
     assert "process alarm" in news.details["message"]
 
 
+@pytest.mark.parametrize("decay", ["gain", "noise"])
+def test_a_sensor_that_decays_but_keeps_its_mean_raises_the_drift_alarm(tmp_path, decay):
+    values = flat_plant(32_000, seed=1)
+    error = -values[:, 2] if decay == "gain" else np.random.default_rng(0).normal(size=len(values))
+    values[:, 2] += ramp(len(values), 2000, len(values), 0.7) * error
+    device = Device(tmp_path, trained(values[:2000]))
+    device.run(values[2000:14_000], 1000)
+    assert not device.active("drift")
+    device.run(values[14_000:31_000], 1000)
+    assert device.panel.cause("drift", "drift").sensors == ("s2",)
+
+    first = device.time
+    device.feed(values[31_000:])
+    device.watch.accept(first, None, device.time, "me")
+    device.refit()
+    assert not device.active("drift")
+
+
 def test_an_endless_ramp_raises_the_drift_alarm_until_it_is_accepted(device, healthy):
     healthy[:, 2] += ramp(len(healthy), 0, 12_000, 2)
     device.run(healthy[:4800], 800, drift_bound=1.0)

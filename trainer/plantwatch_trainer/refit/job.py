@@ -104,6 +104,7 @@ def _after_rollback(memory: Memory, case: Case) -> Memory:
         seen=end,
         fitted=end,
         homes=[],
+        scatter=[],
         offset=[],
         power=None,
     )

@@ -41,6 +41,7 @@ class Notes(msgspec.Struct, frozen=True):
     handled: int = 0  # the number of the last accept or rollback in the ledger that was acted on
     power: float | None = None  # against made-up faults, when commissioned or last accepted
     homes: list[list[float]] = []  # accepted means, from which movement is measured as well
+    scatter: list[float] = []  # of the sensors in the latest accepted period
     offset: list[float] = []  # of an accepted period that replaced the state before it
     faults: list[Fault] = []
 

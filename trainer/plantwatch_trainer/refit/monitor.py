@@ -25,8 +25,8 @@ from plantwatch_trainer.refit.faults import (
 from plantwatch_trainer.refit.gate import MOST_POWER_LOST, Exam, Verdict, judge, no_keener, power
 from plantwatch_trainer.refit.gauge import Gauge, make_gauge
 from plantwatch_trainer.refit.material import Material, gather
-from plantwatch_trainer.refit.memory import Memory
-from plantwatch_trainer.refit.movement import moved_too_far
+from plantwatch_trainer.refit.memory import Memory, Notes
+from plantwatch_trainer.refit.movement import despiked, loosened_too_far, moved_too_far, scatter_of
 from plantwatch_trainer.refit.specimen import RefittableModel, take_specimen
 from plantwatch_trainer.refit.window import Window, remember, survey
 from plantwatch_trainer.training import origin_of
@@ -66,9 +66,10 @@ def refit_monitor(case: Case, memory: Memory) -> MonitorOutcome:
     material = gather(case, window, memory, gauge, usable)
     memory = note_faults(case, window, memory, material.leveller, drifted)
     if window.teaching:
-        homes = [*memory.notes.homes, _mean(case, material, material.taught).tolist()]
-        memory = memory.noting(homes=homes[-MOST_ACCEPTED:])
-    if drift := _drift(case, memory, material, reference):
+        mean, scatter = _state(case, material, material.taught)
+        homes = [*memory.notes.homes, mean.tolist()][-MOST_ACCEPTED:]
+        memory = memory.noting(homes=homes, scatter=scatter.tolist())
+    if drift := _drift(case, memory.notes, material, reference):
         reason = f"{listed(list(drift.moved))} moved past the bound since commissioning"
         outcome = MonitorOutcome(Verdict(False, reason), drift, memory)
     elif window.teaching:
@@ -93,27 +94,25 @@ def _wait_or_reinstate(case: Case, window: Window, memory: Memory) -> MonitorOut
     return MonitorOutcome(Verdict(False, reason), case.ledger.drift, memory)
 
 
-def _drift(case: Case, memory: Memory, material: Material, reference: Floats) -> Drift | None:
-    before, names = case.ledger.drift, case.current.sensors
-    moved = moved_too_far(
-        case.commissioned.monitor,
-        reference,
-        _mean(case, material, material.recent if material.window.teaching else None),
-        memory.notes.homes,
-        case.settings.drift_bound,
-        [names.index(name) for name in before.moved] if before else [],
-    )
-    first = before.first if before else float(material.rows.times[0])
-    return Drift(first, {names[column]: size for column, size in moved.items()}) if moved else None
+def _drift(case: Case, notes: Notes, material: Material, reference: Floats) -> Drift | None:
+    before, names, first = case.ledger.drift, case.current.sensors, case.commissioned.monitor
+    flagged = [names.index(name) for name in before.moved] if before else []
+    bound = case.settings.drift_bound
+    mean, scatter = _state(case, material, material.recent if material.window.teaching else None)
+    usual = np.maximum(scatter_of(case.baseline.monitor, reference), notes.scatter or 0)
+    moved = moved_too_far(first, reference, mean, notes.homes, bound, flagged)
+    moved = moved or loosened_too_far(first.scale, usual, scatter, bound, flagged)
+    since = before.first if before else float(material.rows.times[0])
+    return Drift(since, {names[column]: size for column, size in moved.items()}) if moved else None
 
 
-def _mean(case: Case, material: Material, marked: Bools | None) -> Floats:
-    """Of the window's rows, or the marked ones, as they would read now. No spike sways it."""
+def _state(case: Case, material: Material, marked: Bools | None) -> tuple[Floats, Floats]:
+    """The mean and scatter of the window's rows, or the marked ones, as they would read now."""
     positions = np.arange(len(material.recent)) if marked is None else np.flatnonzero(marked)
     rows = material.rows.take(positions[:: len(positions) // MOST_AVERAGED + 1])
     values = case.completed(material.leveller.level(rows)).values
-    mean: Floats = np.clip(values, *np.quantile(values, [0.01, 0.99], axis=0)).mean(axis=0)
-    return mean
+    unshifted = values - material.leveller.course.level
+    return despiked(values).mean(axis=0), scatter_of(case.baseline.monitor, unshifted)
 
 
 def _learn_accepted(
