@@ -127,7 +127,8 @@ def test_whatever_happens_raises_and_clears_alternate_and_events_tell_the_state(
 
 def test_a_source_that_sends_in_batches_is_waited_for_but_not_for_ever():
     silence = Silence(0)
-    assert silence.is_silent(12, 1, 0)
+    assert not silence.is_silent(1, 1, 0)
+    assert silence.is_silent(13, 1, 0)
     for now in (60, 60.1, 120, 120.1):
         silence.heard(now)
     assert not silence.is_silent(190, 1, 0)

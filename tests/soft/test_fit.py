@@ -29,6 +29,16 @@ def test_the_interval_covers_new_rows():
     assert 0.92 < np.mean((abs(predictions.value - y) < predictions.half_width)[500:]) < 0.98
 
 
+def test_the_interval_covers_new_rows_after_a_fit_to_few_lab_values():
+    covered = []
+    for seed in range(20):
+        x, y = plant(1500, seed)
+        labs = np.where(np.arange(1000) % 30 == 29, y[:1000], np.nan)
+        found = predict(fit(x[:1000], labs, method="pls", lags=24).sensor, x)
+        covered.append((abs(found.value - y) < found.half_width)[1000:])
+    assert 0.93 < np.mean(covered) < 0.99
+
+
 def test_the_interval_allows_for_a_drift_that_no_sensor_shows():
     pooled, stated = [], []
     for seed in range(20):

@@ -115,7 +115,7 @@ def _verdict(summary: SoftSummary) -> str:
         )
     quality = "only roughly" if summary.r2 < ROUGH_R2 else "from these sensors"
     return (
-        f"{summary.target} can be predicted {quality}: 95% of held-out lab values were "
+        f"{summary.target} can be predicted {quality}: expect 95% of lab values to be "
         f"within ±{summary.half_width:.3g}."
     )
 

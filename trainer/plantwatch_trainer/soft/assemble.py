@@ -17,6 +17,9 @@ from plantwatch_trainer.soft.samples import Samples, reach_of
 from plantwatch_trainer.soft.settings import SoftSettings
 from plantwatch_trainer.soft.view import View, fit_view
 
+# The same blocks choose a model and judge it. On simulated plants with n lab values, new errors
+# were about 1 + FLATTERY / n times the held-out ones.
+FLATTERY = 9.0
 SPELLS = 5
 LEAST_SPELL = 20  # lab values
 LINEAR_LANDMARKS = 64  # a linear model has them only to tell when a row is outside
@@ -97,7 +100,7 @@ def finish(draft: SoftSensor, checked: Samples, held_out: Floats, present: Sampl
         coefficients=draft.coefficients[source] / span,
         projection=draft.projection[source] / span[:, None],
         leeway=np.array([low - margin, high + margin])[:, columns] - draft.centre[source],
-        half_width=max(half_width_of(errors), 1e-9 * draft.spread),
+        half_width=max(half_width_of(errors) * (1 + FLATTERY / len(errors)), 1e-9 * draft.spread),
         drift=drift_of(errors),
         optimism=optimism_of(errors, predict_inputs(draft, checked.x) - checked.y),
     )

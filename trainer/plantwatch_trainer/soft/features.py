@@ -5,13 +5,13 @@ weight. So one set of sums serves every weighting, every γ and every number of 
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from plantwatch_agent.model.arrays import Floats
-from plantwatch_agent.model.kernels import Kernel, KernelName
+from plantwatch_agent.model.arrays import Floats, Ints
+from plantwatch_agent.model.kernels import Kernel
 from plantwatch_agent.model.soft import Mixture, Term
 from plantwatch_trainer.nystrom import choose_landmarks
 from plantwatch_trainer.soft.pls import pls_path
@@ -27,11 +27,7 @@ LANDMARK_POOL = 3000
 def kernels_of(mixture: Mixture) -> Kernels:
     """The kernels that have weight, for rows whose mean squared length is 1."""
     kernels = Kernel("rbf", mixture.width), Kernel("polynomial"), Kernel("linear")
-    return tuple(kernel for kernel in kernels if weight_of(mixture, kernel.name) > 0)
-
-
-def weight_of(mixture: Mixture, name: KernelName) -> float:
-    return float(getattr(mixture, name))
+    return tuple(kernel for kernel in kernels if getattr(mixture, kernel.name) > 0)
 
 
 def pick_landmarks(u: Floats, count: int, seed: int) -> Floats:
@@ -43,45 +39,59 @@ def pick_landmarks(u: Floats, count: int, seed: int) -> Floats:
     return pool[choose_landmarks(Kernel("rbf", 1.0), pool, count, rng)]
 
 
+class Factor(NamedTuple):
+    """One kernel's features are k(x, landmarks[chosen])·root."""
+
+    chosen: Ints  # (rank,) the other landmarks would add only rounding
+    root: Floats  # (rank, rank) upper triangular
+
+
 @dataclass(frozen=True)
 class Basis:
     """Maps rows to the features of several kernels, side by side."""
 
-    kernels: Kernels
+    factors: dict[Kernel, Factor | None]  # a linear kernel's features are the row itself
     landmarks: Floats  # (m, directions)
-    roots: tuple[Floats, ...]  # each kernel's (m, rank); the linear one needs no landmarks
     low: Floats  # (directions,) kernels see nothing beyond these
     high: Floats
 
     def __call__(self, u: Floats) -> Floats:
         """(n, directions) -> (n, features)"""
-        held = np.clip(u, self.low, self.high)
-        return np.hstack(
-            [
-                u if kernel.name == "linear" else kernel(held, self.landmarks) @ root
-                for kernel, root in zip(self.kernels, self.roots, strict=True)
-            ]
-        )
+        held, parts = np.clip(u, self.low, self.high), []
+        for kernel, factor in self.factors.items():
+            if factor:
+                values = kernel(held, self.landmarks[factor.chosen])
+                parts.append(blas.dtrmm(1.0, factor.root, values.T, trans_a=1, overwrite_b=1).T)
+            else:
+                parts.append(u)
+        return np.hstack(parts)
 
     def scales(self, mixture: Mixture) -> Floats:
         """(features,) what to multiply each by for this weighting of the kernels."""
-        weights = [weight_of(mixture, kernel.name) for kernel in self.kernels]
-        return np.repeat(np.sqrt(weights), [root.shape[1] for root in self.roots])
+        return np.repeat(np.sqrt(self.weights(mixture)), self._sizes())
+
+    def weights(self, mixture: Mixture) -> list[float]:
+        return [getattr(mixture, kernel.name) for kernel in self.factors]
 
     def by_kernel(self, features: Floats) -> list[Floats]:
         """(..., features) cut into each kernel's part."""
-        return np.split(features, np.cumsum([root.shape[1] for root in self.roots])[:-1], axis=-1)
+        return np.split(features, np.cumsum(self._sizes())[:-1], axis=-1)
 
     def unfold(self, coefficients: Floats) -> tuple[tuple[Term, ...], Floats]:
         """Coefficients of features (features,) as kernel terms and slopes (directions,)."""
         terms, slopes = [], np.zeros(len(self.low))
         parts = self.by_kernel(coefficients)
-        for kernel, root, part in zip(self.kernels, self.roots, parts, strict=True):
-            if kernel.name == "linear":
-                slopes = part
+        for (kernel, factor), part in zip(self.factors.items(), parts, strict=True):
+            if factor:
+                weights = np.zeros(len(self.landmarks))
+                weights[factor.chosen] = factor.root @ part
+                terms.append(Term(kernel, weights))
             else:
-                terms.append(Term(kernel, root @ part))
+                slopes = part
         return tuple(terms), slopes
+
+    def _sizes(self) -> list[int]:
+        return [len(factor.chosen if factor else self.low) for factor in self.factors.values()]
 
 
 @dataclass(frozen=True)
@@ -133,23 +143,14 @@ def trusted_range(u: Floats) -> tuple[Floats, Floats]:
 
 
 def make_basis(kernels: Kernels, landmarks: Floats, low: Floats, high: Floats) -> Basis:
-    roots = tuple(
-        np.eye(len(low)) if k.name == "linear" else _inverse_factor(k(landmarks, landmarks))
-        for k in kernels
-    )
-    return Basis(kernels, landmarks, roots, low, high)
+    factors = {k: None if k.name == "linear" else _factor(k(landmarks, landmarks)) for k in kernels}
+    return Basis(factors, landmarks, low, high)
 
 
-def _inverse_factor(gram: Floats) -> Floats:
-    """R (m, rank) with Rᵀ·gram·R = I. A landmark that adds only rounding gets a row of zeros.
-
-    Ridge and PLS do not care how features are rotated, and pivoted Cholesky is far quicker than
-    an eigendecomposition.
-    """
-    factor, pivots, rank, _ = lapack.dpstrf(gram, tol=CUTOFF * gram.trace())
-    root = np.zeros((len(gram), rank))
-    root[pivots[:rank] - 1] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
-    return root
+def _factor(gram: Floats) -> Factor:
+    """By pivoted Cholesky: ridge and PLS do not care how features are rotated, and it is quick."""
+    upper, pivots, rank, _ = lapack.dpstrf(gram, tol=CUTOFF * gram.trace())
+    return Factor(pivots[:rank] - 1, lapack.dtrtri(np.triu(upper[:rank, :rank]))[0])
 
 
 def sum_features(kernels: Kernels, landmarks: Floats, u: Floats, y: Floats) -> Sums:

@@ -88,8 +88,9 @@ def choose_windows(
 
 def _is_spectrum(x: Floats) -> bool:
     """Whether x (n, columns) is wide, and most columns are much like the one beside them."""
-    if not SPECTRUM <= x.shape[1] < MOST_COLUMNS:
-        return x.shape[1] >= MOST_COLUMNS
+    columns: int = x.shape[1]
+    if not SPECTRUM <= columns < MOST_COLUMNS:
+        return columns >= MOST_COLUMNS
     scaled = standardise(x)[0]
     return bool(np.median((scaled[:, 1:] * scaled[:, :-1]).mean(axis=0)) > 0.9)
 

@@ -17,7 +17,6 @@ from plantwatch_trainer.soft.features import (
     pick_landmarks,
     solve_ridge,
     sum_features,
-    weight_of,
 )
 from plantwatch_trainer.soft.folds import Fold
 from plantwatch_trainer.soft.samples import Samples
@@ -51,7 +50,7 @@ class _FoldFit:
     """One fold's sums for some kernels, and its held-out predictions for any weights of them."""
 
     def __init__(self, split: Split, kernels: Kernels) -> None:
-        self._split, self._kernels = split, kernels
+        self._split = split
         self._sums = sum_features(kernels, split.landmarks, split.u, split.y)
         self._held_out = self._sums.centred(split.held_out)
 
@@ -63,7 +62,7 @@ class _FoldFit:
         if len(y) >= len(sums.mean):
             return self._held_out @ sums.lssvm(mixture, gamma) + sums.level
         # With fewer rows than features, the same fit is a smaller system in its dual form.
-        gram = self._grams @ [weight_of(mixture, kernel.name) for kernel in self._kernels]
+        gram = self._grams @ sums.basis.weights(mixture)
         gram = gram.reshape(-1, len(y))
         return gram[len(y) :] @ solve_ridge(gram[: len(y)], 1 / gamma, y - sums.level) + sums.level
 

@@ -20,7 +20,7 @@ from plantwatch_trainer.soft.pls import standardise
 MOST_DIRECTIONS = 192
 QUICK_ROWS = 4000
 QUICK_LANDMARKS = 128
-QUICK_GAMMAS = 10.0 ** np.arange(-3, 8)
+QUICK_GAMMAS: Floats = np.logspace(-3, 7, 11)
 QUICK_MIXTURE = Mixture(width=4.0, rbf=0.9, linear=0.1)
 
 
