@@ -24,6 +24,11 @@ def plant(rows: int, sensors: int) -> pl.DataFrame:
     return frame.select(time.alias("time"), pl.all())
 
 
+def with_timeouts(frame: pl.DataFrame, sensors: list[str]) -> pl.DataFrame:
+    status = pl.when(pl.int_range(pl.len()) % 997 == 0).then(pl.lit("I/O Timeout"))
+    return frame.with_columns(status.otherwise(pl.col(n).cast(pl.String)).alias(n) for n in sensors)
+
+
 def read_all(path: Path) -> None:
     table = read_table(path)
     for _ in table.chunks(table.names):
@@ -45,10 +50,12 @@ def cases(folder: Path) -> Iterator[Case]:
     european = {"separator": ";", "decimal_comma": True}
     frame.write_csv(path, datetime_format="%d.%m.%Y %H:%M:%S", **european)
     yield "Semicolons, decimal commas, 200,000 × 52", path, partial(read_csv, **european)
-    status = pl.when(pl.int_range(pl.len()) % 997 == 0).then(pl.lit("I/O Timeout"))
-    sensors = (status.otherwise(pl.col(n).cast(pl.String)).alias(n) for n in frame.columns[1::5])
-    frame.with_columns(sensors).write_csv(path, **iso)
-    yield "Status words, 200,000 × 52", path, partial(read_csv, null_values="I/O Timeout")
+    read_statuses = partial(read_csv, null_values="I/O Timeout")
+    with_timeouts(frame, frame.columns[1::5]).write_csv(path, **iso)
+    yield "Status words, 200,000 × 52", path, read_statuses
+    wide = plant(20_000, 500)
+    with_timeouts(wide, wide.columns[1:]).write_csv(path, **iso)
+    yield "Status words in every column, 20,000 × 500", path, read_statuses
     frame.head(40_000).unpivot(index="time", variable_name="tag").write_csv(path, **iso)
     yield "Long, 2,080,000 readings", path, lambda: read_csv().pivot("tag", index="time")
     plant(1000, 4000).drop("time").write_csv(path)

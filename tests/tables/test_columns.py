@@ -246,6 +246,12 @@ def test_every_row_that_pandas_writes_keeps_its_place(read, monkeypatch, seed):
     assert (f"Kept {np.isnan(values[:, 0]).sum()} blank rows" in table.notes) == (not mark)
 
 
+@pytest.mark.parametrize("row", ["1.5,2", '"1,5",2', "1,5;2", "1.5 2", '1.5,"2\n"'])
+def test_an_empty_line_is_no_row(read, row):
+    head = "a" + next(mark for mark in "; ," if mark in row) + "b"
+    assert read([head, row, row, "", "  ", row])["a"] == [1.5] * 3
+
+
 def test_blank_rows_between_all_the_others_are_spacing(read):
     assert read(["a,b", ",", "1,2", ",", "3,4", ",", "5,6", ","])["a"] == [1, 3, 5]
 

@@ -22,9 +22,10 @@ _DAY_SCHEMA = pl.Schema(
     dict.fromkeys(DATE_ORDERS, pl.Int64())
     | {"afternoon": pl.Boolean(), "offset": pl.Int16(), "unknown_zone": pl.String()}
 )
+# Polars is five times as quick with a fixed number of decimals, so those forms are tried first.
 _ISO = [
     f"%Y-%m-%d{between}%H:%M:%S{ending}"
-    for ending in ("", "Z", "%.f", "%.fZ", "%.f%#z")
+    for ending in ("", "Z", ".%3f", ".%3fZ", ".%6f", "%.f", "%.fZ", "%.f%#z")
     for between in "T "
 ]
 

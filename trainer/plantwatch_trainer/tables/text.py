@@ -22,7 +22,7 @@ from plantwatch_trainer.tables.source import SAMPLE_CELLS, Samples, Source, quot
 BLOCK_CHARS = 8 << 20
 KEEP_BYTES = 512 << 20
 
-# But a cell of nothing but # is a number that was too wide for its column in a spreadsheet.
+# A cell of nothing but # is no comment: it is a number too wide for its column in a spreadsheet.
 _COMMENT = re.compile(rb"^#(?: |#++(?![,;|\t])|group|datatype|default).*", re.MULTILINE)
 
 
@@ -115,29 +115,31 @@ class _Parser:
 
     def _parse(self, block: bytes, lines: int, labels: Collection[str]) -> pl.DataFrame | None:
         """The block if every line is regular, with plain numbers already read."""
-        separator = self.separator.encode()
         if b'"' in block and block.count(b'"') % 2:
             return None
         if self.separator == SPACES:
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
-        if self.comma and self.separator == ",":
-            return self._read(block, lines, self.names)
-        texts = self.texts.union(labels)
-        frame = self._read(block, lines, texts)
-        if frame is not None and self.comma:  # polars takes 1.234 for a decimal even then
-            points = (frame[name].str.count_matches(".", literal=True).sum() for name in texts)
-            frame = frame if sum(points) == block.count(b".") else None
+        frame = self._read_numbers(block, lines, self.texts.union(labels))
         if frame is None:
             frame = self._read(block, lines, self.names)
         if frame is None or not frame[self.names[-1]].has_nulls():
             return frame
-        each = block.split(b"\n")[: len(frame)]
-        counts = [line.count(separator) for line in each if line.strip(b" ")]
-        if 0 < sum(count < len(self.names) - 1 for count in counts) <= _rare(len(counts)):
+        each = [line.strip(b" ") for line in block.split(b"\n")[: len(frame)]]
+        mark, whole = self.separator.encode(), len(self.names) - 1
+        filled = [line for line in each if line]
+        if 0 < sum(line.count(mark) < whole for line in filled) <= _rare(len(filled)):
             return None
-        if len(counts) < len(each):
-            return frame.filter(pl.Series([bool(line.strip(b" ")) for line in each]))
-        return frame
+        return frame if len(filled) == len(each) else frame.filter(list(map(bool, each)))
+
+    def _read_numbers(self, block: bytes, lines: int, texts: set[str]) -> pl.DataFrame | None:
+        if self.comma and self.separator == ",":
+            return None
+        frame = self._read(block, lines, texts)
+        if frame is None or not self.comma:
+            return frame
+        # Even with decimal commas, polars takes 1.234 for a decimal.
+        points = (frame[name].alias("").str.count_matches(".", literal=True) for name in texts)
+        return frame if sum(each.sum() for each in points) == block.count(b".") else None
 
     def _read(self, block: bytes, lines: int, texts: Collection[str]) -> pl.DataFrame | None:
         texts = set(texts)
