@@ -43,3 +43,8 @@ def test_pls_coefficients_from_arrays_are_those_of_scikit_learn():
         model.score(x[:, :7])
     with pytest.raises(UserError, match="no PLS model of 'z'"):
         model.pls("z")
+
+
+@pytest.mark.parametrize(("memory", "short"), [(0.5, False), (0.99, True)])
+def test_a_history_too_short_for_its_plant_is_pointed_out(memory, short):
+    assert ("short for so slow a plant" in repr(fit(linear_plant(800, 12, memory=memory)))) == short

@@ -19,6 +19,8 @@ from plantwatch_trainer.refit.specimen import refittable, take_specimen
 from plantwatch_trainer.soft.fit import SoftFit, fit_soft_sensor
 from plantwatch_trainer.soft.settings import SoftSettings
 
+ENOUGH_MEMORIES = 30  # a history so many times the plant's memory has shown most of its range
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -51,9 +53,8 @@ def train(
             fit_soft_sensor(history, target, values, settings.soft, progress, fill)
             for target, values in dataset.targets.items()
         )
-    delays, rows_between = choose_delays(
-        monitor.held_out_index, history.period, plant_memory(history)
-    )
+    memory = plant_memory(history)
+    delays, rows_between = choose_delays(monitor.held_out_index, history.period, memory)
     model = Model(
         version=1,
         sensors=history.names,
@@ -63,11 +64,22 @@ def train(
         delays=delays,
         soft=tuple(fit.sensor for fit in soft),
         settings=asdict(settings),
-        origin=origin_of(history, files, (*notes, *dataset.notes)),
+        origin=origin_of(history, files, (*notes, *dataset.notes, *_if_short(history, memory))),
         validation=Validation(monitor.summary, rows_between, tuple(fit.summary for fit in soft)),
     )
     specimen = take_specimen(history, monitor, dataset.targets.values())
     return Training(refittable(model, specimen), dataset, monitor, soft)
+
+
+def _if_short(history: History, memory: int) -> list[str]:
+    """Held-out rows cannot show what the whole history lacks, so only its length can tell."""
+    if len(history) >= ENOUGH_MEMORIES * memory:
+        return []
+    return [
+        f"This history is short for so slow a plant: its sensors take about {memory:,} rows to "
+        "change. Expect more false alarms than stated below until you train on "
+        f"{ENOUGH_MEMORIES * memory:,} rows or more."
+    ]
 
 
 def origin_of(history: History, files: Sequence[DataFile], notes: Sequence[str]) -> Origin:

@@ -44,7 +44,8 @@ class Ellipsoid:
     def pull(self, deviations: Array, along: Array) -> Array:
         """`deviations` (rows, sensors) times the inverse covariance, given `deviations @ axes`."""
         if not self.rest:
-            return (along * self.precisions) @ self.axes.mT
+            # Laid out by sensor, in which order the worst of each row is far quicker to find.
+            return (self.axes @ (along * self.precisions).T).T
         pull = (along * (self.precisions - self.rest)) @ self.axes.mT
         pull += self.rest * deviations
         return pull
