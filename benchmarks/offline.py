@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -109,17 +110,15 @@ def arrays():
         peer = make_pipeline(StandardScaler(), Nystroem(n_components=256), PCA(components)).fit(
             history
         )
-        ours, theirs = median_seconds(
-            lambda model=model, new=new: model.score(new),
-            lambda peer=peer, new=new: peer.transform(new),
-        )
-        times = (f"{1000 * seconds:.3g} ms" for seconds in (ours, theirs))
-        found.append((f"{rows:,} × {sensors}", *times, f"{theirs / ours:.1f}"))
+        jobs = (partial(job, new) for job in (peer.transform, model.project, model.score))
+        theirs, *ours = median_seconds(*jobs, repeats=9)
+        cells = (f"{1000 * each:.3g} ms, {theirs / each:.1f} times as fast" for each in ours)
+        found.append((f"{rows:,} × {sensors}", f"{1000 * theirs:.3g} ms", *cells))
     header = [
         "Rows",
-        "`model.score`: all statistics and alarms",
         "scikit-learn: the projection",
-        "Times as fast",
+        "`model.project`: the same",
+        "`model.score`: all statistics and alarms",
     ]
     print_table("Arrays from Python, 256 landmarks", header, found)
 

@@ -21,6 +21,7 @@ from plantwatch_agent.model.kernels import Kernel, namespace
 Reals: TypeAlias = NDArray[np.floating[Any]]
 
 FARTHEST = 1e6  # values are cut off this many `unit`s from the mean, so that nothing overflows
+CACHED_ROWS = 512  # whose kernel values stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -224,5 +225,8 @@ def monitor_outputs(monitor: Monitor, x: Array) -> dict[str, Array]:
 def project(monitor: Monitor, values: Floats) -> Floats:
     """The kernel PCA scores (rows, components) of complete rows (rows, sensors)."""
     kpca = monitor.kpca
-    scores: Floats = kpca.scores(kpca.inputs(standardise(monitor, values)))[:, :-2].astype(float)
+    scores = np.empty((len(values), len(kpca.offsets) - 2))
+    for first in range(0, len(values), CACHED_ROWS):
+        rows = slice(first, first + CACHED_ROWS)
+        scores[rows] = kpca.scores(kpca.inputs(standardise(monitor, values[rows])))[:, :-2]
     return scores
