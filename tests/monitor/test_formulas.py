@@ -73,6 +73,15 @@ def test_a_polynomial_is_not_bent_through_a_few_set_points(rng):
     assert fit(values + 0.1 * rng.normal(size=values.shape)).summary.formulas == ()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_slow_signals_that_are_unrelated_give_no_formula(seed):
+    rng, time = np.random.default_rng(seed), np.arange(3000)
+    walks = plants.drivers(rng, 3000, 5, 0.99).cumsum(axis=0)
+    trends = np.c_[np.sin(time / 2500 + seed), np.sqrt(time + 100) / 30]
+    for slow in (walks, trends + 0.005 * rng.normal(size=trends.shape)):
+        assert fit(np.c_[slow, plants.linear(rng, 3000, 4)]).summary.formulas == ()
+
+
 def test_the_graph_has_the_formulas(rng, tmp_path):
     model = api.fit(plants.bowl(rng, 600))
     assert "Learnt as a curve" in repr(model)

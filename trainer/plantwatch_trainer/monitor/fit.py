@@ -34,7 +34,6 @@ class MonitorFit:
     monitor: Monitor
     used: Bools  # (rows,) those of the history kept as healthy
     held_out_index: Floats  # `index` of rows that the fit scoring them never saw, in time order
-    held_out_starts: Bools  # where those rows do not follow the one before
     summary: MonitorSummary
 
 
@@ -88,7 +87,7 @@ def fit_monitor(
         known_faults=try_known_faults(monitor, faults) if faults else (),
         formulas=tuple(formula.named(history.names) for formula in formulas),
     )
-    return MonitorFit(monitor, screening.used, calibration.index, healthy.starts, summary)
+    return MonitorFit(monitor, screening.used, calibration.index, summary)
 
 
 def _require_rows(count: int, left_out: dict[str, int]) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from plantwatch_agent.model.arrays import Floats, Ints
 from plantwatch_agent.model.formulas import Formulas, multiply
@@ -13,6 +14,7 @@ from plantwatch_trainer.monitor.terms import Term, factors_of, propose
 LEAST_ROWS, SEARCH_ROWS, FIT_ROWS = 150, 2000, 10_000
 MOST_SENSORS, MOST_FORMULAS = 512, 16
 CLEAR_GAIN = 4.0  # times less held-out variance than a straight line through the same sensors
+OVER_TIME = 1.5  # the same in the fitted rows, against that line plus a smooth curve in time
 BANDS, LEAST_GROUP = 8, 10
 BULK = 0.99
 RIDGE = 1e-10
@@ -51,7 +53,7 @@ def find_formulas(sample: Sample, whole: Part) -> list[Formula]:
     tried = [
         _try(sample, numbers, sensor, terms)
         for sensor, terms in propose(rows, unexplained)
-        if len(terms[-1]) > 1
+        if len(terms[-1]) > 1 and _beats_time(rows, sensor, terms)
     ]
     kept: list[Formula] = []
     for formula in sorted(tried, key=lambda formula: -formula.gain):
@@ -113,6 +115,15 @@ def _means(values: Floats, group: Ints) -> Floats:
         np.bincount(group, values)[counts >= LEAST_GROUP] / counts[counts >= LEAST_GROUP]
     )
     return means
+
+
+def _beats_time(rows: Floats, sensor: int, terms: list[Term]) -> bool:
+    """Any slow signal is a polynomial in a few others, for as long as none retraces its steps."""
+    values = multiply(rows, factors_of([*terms, (sensor,)], rows.shape[1]))
+    time = chebvander(np.linspace(-1, 1, len(rows)), 2 * len(terms)).T
+    rival = np.vstack([time, values[[len(term) == 1 for term in terms] + [True]]])
+    by_time, by_formula = (np.var(_basis(x)[-1] @ x) for x in (rival, values))
+    return bool(by_time > OVER_TIME * by_formula)
 
 
 def _try(sample: Sample, numbers: Ints, sensor: int, terms: list[Term]) -> Formula:
