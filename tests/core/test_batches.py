@@ -11,7 +11,7 @@ from plantwatch_agent.core.readings import Sample
 T0 = 1.7e9
 
 
-def run(flushes, seconds, *, until=None, errors=None, phases=None, pace=1):
+def run(flushes, seconds, *, until=None, errors=None, phases=None, pace=1, undated=None):
     """Each device reads its sensor every second, and flushes at its own (interval, moment).
 
     A reading's value is its second. Gives the rows, and for each the second when it came out.
@@ -26,13 +26,14 @@ def run(flushes, seconds, *, until=None, errors=None, phases=None, pace=1):
             if second % interval == moment and second < (until or {}).get(device, seconds):
                 shift = (errors or {}).get(device, 0) + (phases[device] if phases else 0)
                 for number in range(sent[device], second + 1):
-                    sample = Sample(T0 + number + shift, [device], [float(number)])
+                    time = None if device == undated else T0 + number + shift
+                    sample = Sample(time, [device], [float(number)])
                     batches.add(f"d{device}", sample, now, T0 + now)
                     batches.release(now, T0 + now)
                 sent[device] = second + 1
         batches.release(now, T0 + now)
         clock.tick(now, T0 + now)
-        if not batches.holding:
+        if not batches.waiting:
             aligner.former.tick(now)
         if taken := aligner.take():
             rows += taken.values.tolist()
@@ -75,3 +76,15 @@ def test_nothing_waits_for_a_prompt_device_whatever_its_clock_says(error):
     rows, when = run([(1, 0)] * 3, 100, errors={2: error})
     assert (when - rows[:, 0])[10:].max() <= 1
     assert np.ptp(rows[10:], axis=1).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"undated": 1}, *({"errors": {d: error}} for d in (1, 2) for error in (-3600, 3600))],
+    ids=str,
+)
+def test_a_device_with_a_wrong_clock_or_none_costs_the_others_no_reading(odd):
+    rows, _ = run([(1, 0), (1, 0), (10, 9)], 300, **odd)
+    settled = rows[rows[:, 0] >= 100]
+    assert settled[:180, 0].tolist() == list(range(100, 280))
+    assert np.ptp(settled, axis=1).max() <= 1

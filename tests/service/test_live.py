@@ -7,7 +7,9 @@ import signal
 import pytest
 
 from plantwatch_trainer.demo.reactor import SENSORS
+from tests.payloads import wire
 from tests.support.agent import Agent, asset_config
+from tests.support.broker import wait_for
 from tests.support.plants import plantwatch, reactor_rows, score, write_csv
 
 SCORES, EVENTS = "plantwatch/reactor/scores", "plantwatch/reactor/events"
@@ -106,6 +108,8 @@ def test_one_failing_asset_does_not_stop_the_others_and_recovers(tmp_path, broke
     with Agent(tmp_path, broker.port, config) as agent:
         (alarm, *_) = client.wait("plantwatch/late/alarm/data", where=lambda a: a["active"])
         assert "late.onnx" in alarm["message"]
+        client.publish("plantwatch/late/alarm/data", b"", retain=True)  # its alarms are read back
+        client.wait("plantwatch/late/alarm/data", 2)
         send(client, rows)
         client.wait(SCORES, 5)
         shutil.copy(reactor_model, tmp_path / "late.onnx")
@@ -151,6 +155,23 @@ def test_sighup_takes_a_good_config_and_keeps_the_old_for_a_wrong_one(
         client.wait("plantwatch/second/scores", 5)
         assert len(client.received(SCORES)) == 5
         assert not agent.status()["problems"]
+
+
+def test_a_reload_that_leaves_the_sources_alone_needs_no_new_birth(tmp_path, broker, reactor_model):
+    def config(more=""):
+        return asset_config(reactor_model, topic="spBv1.0/g/+/n", more=f"period = 0.2\n{more}")
+
+    client, (row,) = broker.client(SCORES), reactor_rows(1)
+    metrics = (wire.metric(name, alias=i, double=row[name]) for i, name in enumerate(SENSORS))
+    with Agent(tmp_path, broker.port, config()) as agent:
+        agent.wait()
+        client.publish("spBv1.0/g/NBIRTH/n", wire.payload(*metrics, seq=0))
+        client.wait(SCORES)
+        agent.configure(config("alarms.on_delay = 60"))
+        agent.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: "Reloaded" in agent.log)
+        assert not agent.status()["assets"]["reactor"]["notes"]
+        assert client.wait(SCORES, len(client.messages) + 3)[-1]["index"] is not None
 
 
 def test_an_asset_without_a_model_is_recorded_for_training(tmp_path, broker):

@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from plantwatch_agent.adapters.history import HistoryStore
@@ -11,7 +12,9 @@ from plantwatch_agent.core.alarms import Panel
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.service.discovery import Discovery
 from plantwatch_agent.service.station import Station
-from tests.support.plants import START
+from plantwatch_trainer.demo.reactor import SENSORS
+from tests.payloads import wire
+from tests.support.plants import START, plantwatch, reactor_rows, write_csv
 
 
 @pytest.fixture
@@ -104,3 +107,49 @@ def test_the_time_that_other_models_take_to_load_is_no_silence(station):
     for second in range(60, 80):
         asset.tick(second, START + second, True)
     assert [event.time - START for event in asset.panel.events] == [72]
+
+
+def send_in_batches(asset, rows, halves, interval, apart):
+    for second in range(interval, len(rows)):
+        if names := {0: halves[0], apart: halves[1]}.get(second % interval):
+            batch = [{k: r[k] for k in ("time", *names)} for r in rows[second - interval : second]]
+            asset.receive(0, f"t/{names[0]}", json.dumps(batch).encode(), second, START + second)
+        asset.intake.close_due_rows(second)
+        asset.tick(second, START + second, True)
+        asset.advance(second, START + second)
+
+
+def test_the_time_between_two_gateways_batches_is_no_silence(station):
+    asset = station(topic="t/+", time_field="time", sensors=("x", "y"), period=1)
+    rows = [{"time": START + second, "x": 1, "y": 2} for second in range(600)]
+    send_in_batches(asset, rows, ("x", "y"), 60, 8)
+    assert not [event for event in asset.panel.events if event.time > START + 150]
+
+
+def test_first_batches_that_do_not_meet_raise_no_alarm(station, tmp_path):
+    history = write_csv(tmp_path / "history.csv", reactor_rows(600, period=1))
+    plantwatch("train", history, "-o", tmp_path / "model.onnx")
+    halves = SENSORS[:3], (*SENSORS[3:], "conversion")
+    for apart in (1, 5, 9):
+        asset = station(topic="t/+", time_field="time", model=tmp_path / "model.onnx")
+        send_in_batches(asset, reactor_rows(80, period=1), halves, 10, apart)
+        assert not [event for event in asset.panel.events if event.kind == "data"]
+
+
+@pytest.mark.parametrize(
+    ("together", "last"),
+    [
+        ([("NDATA", 5, 2.0), ("NDEATH", 0, None)], np.nan),
+        ([("NDEATH", 0, None), ("NBIRTH", 4.99, 3.0)], 3.0),
+    ],
+)
+def test_a_death_keeps_its_place_among_messages_that_are_read_together(station, together, last):
+    asset = station(topic="spBv1.0/g/+/n", time_field="timestamp", sensors=("x",), period=1)
+    for second in range(1, 10):
+        for kind, time, value in {1: [("NBIRTH", 1, 1.0)], 5: together}.get(second, []):
+            metrics = [wire.metric("x", double=value)] if value else []
+            payload = wire.payload(*metrics, time=round(1000 * (START + time)))
+            asset.receive(0, f"spBv1.0/g/{kind}/n", payload, second, START + second)
+        asset.intake.close_due_rows(second)
+        asset.advance(second, START + second)
+    np.testing.assert_equal(asset.latest[0].values[-1], [last])

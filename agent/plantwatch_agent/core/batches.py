@@ -41,26 +41,37 @@ class Batches:
         self._newest = self._newest_at = -math.inf  # the latest time held, and when it came
 
     @property
-    def holding(self) -> bool:
-        return bool(self._held)
+    def waiting(self) -> int:
+        return len(self._held)
+
+    @property
+    def patience(self) -> float:
+        """The seconds for which the slowest device's next batch is awaited."""
+        return max(each.patience for each in self._awaited.values()) if self._awaited else 0.0
 
     def add(self, name: str, sample: Sample, now: float, wall: float) -> None:
         time, clock = sample.time, self._clock
-        if time is None or not self._concerns(name, time, now, wall):
+        if time is not None and name in clock.offsets:
+            time += clock.offsets[name]
+        if not self._awaited and (
+            time is None or time > clock.latest or clock.present(now, wall) - time <= self._step
+        ):
             clock.add(name, sample, now, wall)
             return
         if not self._held:
             self._newest, self._newest_at = clock.latest, clock.latest_at
-        newest = self._newest
-        if abs(time - newest) > self._reach:  # a gap or a wrong clock, which is not ours to judge
+        newest, present = self._newest, self._newest + (now - self._newest_at)
+        if time is None:  # it keeps its place in the line, or it would close the rows before it
+            time, clock.fresh_at = present, now
+        elif abs(time - newest) > self._reach:  # a gap or a wrong clock: not ours to judge
             self._pass(math.inf, now, wall)
             clock.add(name, sample, now, wall)
             return
-        self._note(
-            name, time, newest + now - self._newest_at - time if time <= newest else 0.0, now
-        )
-        if time > newest:
+        elif time > newest:
+            self._note(name, time, 0.0, now)
             self._newest, self._newest_at, clock.fresh_at = time, now, now
+        else:
+            self._note(name, time, present - time, now)
         self._count += 1
         heapq.heappush(self._held, (time, self._count, name, sample))
         if not self._awaited or len(self._held) > MAX_HELD:
@@ -74,11 +85,6 @@ class Batches:
         present = self._newest + now - self._newest_at
         due = [e.seen for e in self._awaited.values() if present - e.seen <= e.patience]
         self._pass(min(due, default=math.inf) + self._step, now, wall)
-
-    def _concerns(self, name: str, time: float, now: float, wall: float) -> bool:
-        clock = self._clock
-        late = time <= clock.latest and clock.present(now, wall) - time > self._step
-        return bool(late or self._awaited) and not clock.offset(name)
 
     def _note(self, name: str, time: float, lag: float, now: float) -> None:
         known = self._late.get(name)
@@ -95,5 +101,8 @@ class Batches:
 
     def _pass(self, last: float, now: float, wall: float) -> None:
         while self._held and self._held[0][0] <= last:
-            _, _, name, sample = heapq.heappop(self._held)
-            self._clock.add(name, sample, now, wall)
+            time, _, name, sample = heapq.heappop(self._held)
+            if sample.time is None:
+                self._clock.add_undated(time, sample, now)
+            else:
+                self._clock.add(name, sample, now, wall)

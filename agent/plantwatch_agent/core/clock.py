@@ -36,7 +36,9 @@ _ARRIVAL = ""  # the agent's own clock is a device like any other
 
 @dataclass(slots=True)
 class _Device:
+    name: str
     offset: float = 0.0
+    corrected_at: float = -math.inf  # monotonic
     seen: float = -math.inf  # its last place on the timeline
     held: list[tuple[int, float, Sample]] = field(default_factory=list)  # order, time, sample
     held_since: float = 0.0  # monotonic
@@ -47,13 +49,14 @@ class _Device:
 class Clock:
     def __init__(self, aligner: Aligner, period: float | None) -> None:
         self.dropped: Counter[str] = Counter()
+        self.offsets: dict[str, float] = {}  # seconds, for each device whose clock is corrected
         self._aligner, self._add = aligner, aligner.former.add
         self.fresh_at = -math.inf  # monotonic: when a sample last came with a new time
         self._period = period
         self._behind = self._ahead = max(GAP * period, 1.0) if period else UNTIMED_SLACK
         self._landed = -math.inf  # where the timeline last jumped to
         self._wait = min(self._ahead, 30.0)
-        self._arrived = -math.inf
+        self._arrived = self._guessed = -math.inf
         self._devices: dict[str, _Device] = {}
         self._payloads_have_time = False
         self.latest = -math.inf  # the timeline's newest time, and when that came (monotonic)
@@ -61,14 +64,6 @@ class Clock:
         self._lead = math.nan  # of the timeline over the monotonic clock
         self._lead_since = 0.0
         self._passed = self._order = self._held = 0
-
-    @property
-    def offsets(self) -> dict[str, float]:
-        """The seconds by which each device with a wrong clock is corrected."""
-        return {name: device.offset for name, device in self._devices.items() if device.offset}
-
-    def offset(self, name: str) -> float:
-        return self._devices[name].offset if name in self._devices else 0.0
 
     def present(self, now: float, wall: float) -> float:
         """The time now, on the asset's timeline."""
@@ -81,7 +76,7 @@ class Clock:
             self._payloads_have_time = True
         elif self._payloads_have_time:
             self.fresh_at = now
-            self._add(self.present(now, wall), sample.columns, sample.values, now)
+            self.add_undated(self.present(now, wall), sample, now)
             return
         else:
             time = self._arrived + INSTANT if wall <= self._arrived < wall + PAUSE else wall
@@ -89,6 +84,12 @@ class Clock:
         if not self._passed and time <= wall + FIRST_AHEAD:
             self.latest, self.latest_at, self.fresh_at = time, now, now
         self._place(self._devices.get(name) or self._meet(name), time, sample, now)
+
+    def add_undated(self, time: float, sample: Sample, now: float) -> None:
+        """Place a sample that came at about `time` after all that came before it."""
+        last = max(self.latest, self._guessed if self._guessed < time + PAUSE else -math.inf)
+        self._guessed = max(time, last + INSTANT)
+        self._aligner.former.add_undated(self._guessed, sample.columns, sample.values, now)
 
     def tick(self, now: float, wall: float) -> None:
         """Pass on the samples that follow a gap, where no later one comes to confirm them."""
@@ -104,8 +105,14 @@ class Clock:
 
     def _meet(self, name: str) -> _Device:
         if len(self._devices) >= MAX_DEVICES:
-            self._refuse(self._devices.pop(next(iter(self._devices))))
-        return self._devices.setdefault(name, _Device())
+            self._refuse(oldest := self._devices.pop(next(iter(self._devices))))
+            self._shift(oldest, 0.0)
+        return self._devices.setdefault(name, _Device(name))
+
+    def _shift(self, device: _Device, offset: float) -> None:
+        device.offset = self.offsets[device.name] = offset
+        if not offset:
+            del self.offsets[device.name]
 
     def _place(self, device: _Device, time: float, sample: Sample, now: float) -> None:
         earliest = self.latest - self._behind
@@ -114,7 +121,10 @@ class Clock:
             if not earliest <= time <= furthest:
                 self._hold(device, time, sample, now)
                 return
-            device.offset = 0.0  # its clock was set right
+            self._shift(device, 0.0)  # its clock was set right
+        elif device.offset and now - device.corrected_at < PAUSE:
+            # The present is the end of its batch, not the start.
+            self._shift(device, min(device.offset, self.latest - time))
         if device.held:
             self._refuse(device)
         device.seen = time = time + device.offset
@@ -195,7 +205,8 @@ class Clock:
         _, time, sample = device.held.pop()
         self._held -= 1
         self._refuse(device)
-        device.offset = self.latest - time
+        self._shift(device, self.latest - time)
+        device.corrected_at = now
         self._place(device, time, sample, now)
 
     def _follow(self, time: float, moved: list[_Device], now: float) -> None:

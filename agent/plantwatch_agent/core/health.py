@@ -14,6 +14,7 @@ from plantwatch_agent.wording import listed
 
 DEAD_SECONDS = 10.0
 DEAD_ROWS = (5, 30)  # the least and most rows that this may be
+FIRST_SECONDS = 25.0  # in which none is dead: devices that send every ten take two batches to meet
 BACK_ROWS = 3  # readings in a row after which a dead sensor counts as back
 
 _SENTENCES = {
@@ -34,7 +35,8 @@ class SensorHealth:
         self._present_for = np.zeros(len(self._names), np.int64)
         self._stuck = self._named["frozen"].copy()  # frozen before we started, and not moved since
         self._stuck_at = np.full(len(self._names), np.nan)
-        self._rows, self._due = 0, np.array(model.hold)  # a slow sensor may take long to be heard
+        first_rows = FIRST_SECONDS / model.period if model.period else 0
+        self._rows, self._due = 0, np.maximum(model.hold, first_rows)  # a slow sensor takes longer
         self._troubled = any(panel.cause("data", key) for key in _SENTENCES)
         self._idle: tuple[bytes, bytes] | None = None  # flags of a row that would change nothing
 

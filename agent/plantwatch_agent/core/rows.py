@@ -20,7 +20,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from plantwatch_agent.core.readings import ABSENT
+from plantwatch_agent.core.readings import ABSENT, BAD
 from plantwatch_agent.model.arrays import Floats
 
 FULL = 0.99  # of a period; a source whose clock runs a little fast still gets every row
@@ -101,6 +101,18 @@ class RowFormer:
                 self._reported.add(column)
         if len(self._reported) == self._sensors:
             self.close()
+
+    def add_undated(
+        self, time: float, columns: Sequence[int], values: Sequence[float], now: float
+    ) -> None:
+        """`add` at a guessed time. A reading that it withdraws may be renewed at an earlier one."""
+        if BAD not in values:
+            self.add(time, columns, values, now)
+            return
+        before = {c: self._stamps[c] for c, x in zip(columns, values, strict=True) if x == BAD}
+        self.add(time, columns, values, now)
+        for column, stamp in before.items():
+            self._stamps[column] = stamp
 
     def add_block(self, times: Floats, values: Floats) -> None:
         """Take a file's readings: ascending times (n,), and values (n, width) with ABSENT cells."""

@@ -20,9 +20,12 @@ class Silence:
         if now - self._burst_at >= BURST:
             self._intervals, self._burst_at = (self._intervals[1], now - self._burst_at), now
 
-    def is_silent(self, now: float, period: float | None, coast: float) -> bool:
-        """A source that has twice in a row paused for longer than its period is waited for."""
+    def is_silent(self, now: float, period: float | None, pause: float) -> bool:
+        """A source that has twice in a row paused for longer than its period is waited for.
+
+        So is one that is known to `pause` for some seconds, as between changes or batches.
+        """
         usual = max(period or 0.0, min(self._intervals))
         self._asked_at = min(self._asked_at, now)
         quiet = now - max(self.heard_at, self._asked_at)
-        return quiet > max(LEAST_PATIENCE, PERIODS * usual, coast + usual)
+        return quiet > max(LEAST_PATIENCE, PERIODS * usual, pause + usual)

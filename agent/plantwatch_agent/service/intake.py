@@ -10,6 +10,7 @@ from plantwatch_agent.core.batches import Batches
 from plantwatch_agent.core.clock import Clock
 from plantwatch_agent.errors import UserError
 from plantwatch_agent.payloads.decoder import make_decoder
+from plantwatch_agent.payloads.source import Source
 
 
 class Intake:
@@ -28,19 +29,32 @@ class Intake:
                     holds[column] = math.inf
         stale_after = _stale_after(asset, sensors, self.names, period)
         holds = [stale_after.get(name, own) for name, own in zip(self.names, holds, strict=True)]
-        self.aligner = Aligner(period, holds, [name in stale_after for name in self.names], extra)
+        fixed = [name in stale_after for name in self.names]
+        sources = [source.model_dump(include=set(Source.model_fields)) for source in asset.sources]
+        self._settings = (self.names, sources, period, holds, fixed, extra)
+        self.aligner = Aligner(period, holds, fixed, extra)
         self.clock = Clock(self.aligner, period)
         self.batches = Batches(self.clock, period)
 
     @property
     def deadline(self) -> float:
         """Monotonic: when `close_due_rows` next has work. A row waits for a batch that is due."""
-        return math.inf if self.batches.holding else self.aligner.former.deadline
+        return math.inf if self.batches.waiting else self.aligner.former.deadline
 
     @property
     def notes(self) -> list[str]:
         """Why sources give no readings, where that is known."""
         return [decoder.note for decoder in self.decoders if decoder.note]
+
+    def succeed(self, earlier: "Intake") -> "Intake":
+        """The one to go on with: `earlier`, if it makes the same rows.
+
+        It knows what may never be sent again: Sparkplug's aliases, and values that stay unchanged.
+        """
+        if earlier._settings != self._settings:
+            return self
+        earlier.layout = self.layout
+        return earlier
 
     def close_due_rows(self, now: float) -> None:
         if now >= self.deadline:

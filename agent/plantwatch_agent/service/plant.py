@@ -60,6 +60,8 @@ class Plant:
         try:
             self._history.flush()  # new stations warm up from it
             fresh = {asset.name: self._station(asset, now, wall) for asset in changed}
+            for name in fresh.keys() & self.stations.keys():
+                fresh[name].intake = fresh[name].intake.succeed(self.stations[name].intake)
             names = {asset.name for asset in config.asset}
             self.stations = {n: s for n, s in (self.stations | fresh).items() if n in names}
             self.failures = {n: f for n, f in self.failures.items() if n in names - fresh.keys()}
@@ -212,7 +214,15 @@ class Plant:
         self._touched &= {asset.name for asset in self.config.asset}
         for station in self.stations.values():
             station.keep_recent(self.config.http.port is not None)
-        self.router = Router(r for s in self.stations.values() for r in self._routes(s))
+        routes = [route for station in self.stations.values() for route in self._routes(station)]
+        # An asset that has failed has no station, but still has its alarms.
+        self.router = Router(routes + [self._echo_route(asset.name) for asset in self.config.asset])
+
+    def _echo_route(self, name: str) -> Route:
+        def echo(_: str, payload: bytes, now: float, wall: float) -> None:
+            self._reporter.echo(name, payload)
+
+        return Route(asset_topic(name, "alarm/+"), 0, name, echo, takes_retained=True)
 
     def _routes(self, station: Station) -> Iterator[Route]:
         name = station.name
@@ -229,10 +239,6 @@ class Plant:
         def command(_: str, payload: bytes, now: float, wall: float) -> None:
             act(station, parse_request(payload), now, wall)
 
-        def echo(_: str, payload: bytes, now: float, wall: float) -> None:
-            self._reporter.echo(name, payload)
-
-        yield Route(asset_topic(name, "alarm/+"), 0, name, echo, takes_retained=True)
         if station.watch and station.watch.model.targets:
             yield Route(asset_topic(name, "lab"), 1, name, lab)
         if self.config.commands.mqtt:

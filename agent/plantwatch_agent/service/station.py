@@ -97,7 +97,8 @@ class Station:
         time = self.intake.clock.present(now, wall)
         self.panel.tick(now, time)
         period = self.period or (UNKNOWN_PERIOD if self.rows < ROWS_TO_LEARN else None)
-        silent = self._silence.is_silent(now, period, self.intake.aligner.coast)
+        pause = max(self.intake.aligner.coast, self.intake.batches.patience)
+        silent = self._silence.is_silent(now, period, pause)
         if silent and not self.panel.cause("data", "silent"):
             self.panel.set_cause("data", "silent", self._why_silent(connected), time)
 
@@ -164,8 +165,12 @@ class Station:
     def _follow_layout(self) -> bool:
         if self._layout() == self.intake.layout:
             return False
-        self._dropped = sum(self.intake.dropped(), self._dropped)
-        self.intake = Intake(self.asset, *self._layout())
+        earlier = self.intake
+        self.intake = Intake(self.asset, *self._layout()).succeed(earlier)
+        if self.intake is earlier:
+            return False
+        self._dropped["samples that waited for a batch"] += earlier.batches.waiting
+        self._dropped = sum(earlier.dropped(), self._dropped)
         self.recent = self.recent and Recent(len(self.intake.names))
         return True
 
