@@ -1,9 +1,11 @@
 """What the agent concludes from a broker's answers."""
 
+import struct
 import time
 from contextlib import closing
 
 import pytest
+from paho.mqtt.client import Client
 
 from plantwatch_agent.adapters.broker import Connector
 from plantwatch_agent.adapters.journal import Journal
@@ -75,8 +77,20 @@ def test_no_more_is_left_unconfirmed_than_an_mqtt_5_broker_allows(tmp_path):
         client = broker.client("t")
         for number in range(8):
             loop.link.deliver("t", b"%d" % number)
+        assert loop.link.is_behind  # so the loop takes no rest
         loop.link.flush()
         client.wait("t", 3)
         client.publish("t", "-1")
         assert client.wait("t", 4) == [0, 1, 2, -1]
         wait_for(lambda: loop.turn() and len(client.messages) == 9)
+        assert not loop.link.is_behind
+
+
+def test_a_packet_that_paho_cannot_parse_costs_only_the_connection(tmp_path, broker, monkeypatch):
+    with closing(Loop(tmp_path, broker)) as loop:
+        wait_for(loop.turn)
+        with monkeypatch.context() as patch:  # as paho 2.1 does with a packet that is too short
+            patch.setattr(Client, "loop_read", lambda _: struct.unpack("!H", b""))
+            loop.turn()
+        assert "not MQTT" in loop.link.problem
+        wait_for(lambda: loop.turn() and loop.link.connections == 2)

@@ -111,7 +111,7 @@ class Link:
             count, packets = len(inbox), packets + 1
             try:
                 client.loop_read()
-            except (ValueError, IndexError, KeyError) as error:  # paho, on bytes that are not MQTT
+            except Exception as error:  # paho lets out whatever its parsing of such bytes raises
                 self.problem = f"the broker sent something that is not MQTT ({error!r})"
                 client.disconnect()
                 self.flush()
@@ -146,6 +146,11 @@ class Link:
     def settled(self) -> bool:
         """Whether the broker has answered all that was delivered."""
         return not self._awaited
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether some of what was delivered cannot go out until the broker's answers are read."""
+        return len(self._awaited) > self._in_flight
 
     def flush(self) -> None:
         client, bulk = self._client, self._bulk

@@ -87,7 +87,7 @@ class Agent:
         backlog = link.congested  # a broker that is slow to take results slows us
         if not backlog:
             messages, backlog = link.read()
-            self._pace.after(messages, backlog, now)
+            self._pace.after(messages, backlog or link.is_behind, now)
             plant.receive(messages, now, wall)
         ticking = now >= self._tick_at
         if ticking or not backlog:  # the rest of a row may be waiting in the backlog

@@ -30,7 +30,7 @@ class Pace:
         self._rest = min([LONGEST_REST, *rests]) if len(periods) >= CROWD else 0.0
 
     def after(self, messages: Sequence[MQTTMessage], backlog: bool, now: float) -> None:
-        """Take what one read brought."""
+        """Take what one read brought. A `backlog` may be of readings, or of our own results."""
         if not (self._rest and messages):
             return
         # A broker whose window is full sends nothing during a rest, and its queue would grow.

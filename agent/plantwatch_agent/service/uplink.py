@@ -43,11 +43,8 @@ class Uplink:
         """Stay connected, and subscribed to what the router wants. True if that began or ended."""
         link = self.link
         if self._router is not router:
-            self._router, self._filters, self._feeds = (
-                router,
-                router.subscriptions(),
-                router.feeds(),
-            )
+            self._router = router
+            self._filters, self._feeds = router.subscriptions(), router.feeds()
             link.set_filters(self._filters, self._journal.subscriptions)
         link.maintain(now)
         changed, self._was_subscribed = link.subscribed != self._was_subscribed, link.subscribed
