@@ -37,6 +37,18 @@ def test_spikes_are_left_out(rng, size):
     assert_sound(result.monitor, test)
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_totaliser_may_run_on_stand_still_and_be_reset(rng, direction):
+    total = direction * (1e6 + rng.integers(3, size=30_000).cumsum())
+    total[20_000:] = 0
+    train, test = np.split(np.c_[linear(rng, 30_000), total], [1500])
+    train[100:110, -1] = np.nan
+    result = fit(train)
+    assert_sound(result.monitor, test)
+    assert result.monitor.flat_limits[-1] == 0
+    assert f"not watched: {names(train)[-1]}." in " ".join(describe(result.summary))
+
+
 def test_glitches_within_range_do_not_blunt_the_monitor(rng):
     train, test = np.split(linear(rng, 3000, noise=0.03), [1500])
     train[rng.choice(1500, 30, replace=False), 0] += 2.5 * rng.choice([-1, 1], 30)

@@ -14,6 +14,7 @@ CAUSES = {
 }
 NOTES = {
     "constant": "Constant in training, so any change is an exceedance",
+    "totaliser": "Never turns back, like a totaliser, so its value is not watched",
     "on/off": "On/off",
     "rounded": "Coarsely rounded, so one step is allowed for",
     "duplicate": "A copy of another sensor, and watched for parting from it",

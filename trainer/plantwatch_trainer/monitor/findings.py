@@ -19,6 +19,7 @@ def note_sensors(sample: Sample, names: tuple[str, ...]) -> tuple[SensorNote, ..
     some = sample.standard[thin(sample.trusted, 2000)]
     kinds = {
         "constant": signals.constant,
+        "totaliser": signals.totaliser,
         "on/off": signals.switch,
         "rounded": (signals.resolution > COARSE * sample.scale) & ~signals.switch,
         "duplicate": duplicates(some - some.mean(axis=0)),

@@ -18,6 +18,7 @@ FOLDS = 5
 LONGEST_GAP = 20  # rows kept out of a fit on each side of its held-out rows
 ENOUGH_COMPLETE = 300  # rows
 LEAST_VALUES = 5  # of each sensor
+COUNTING_ROOM = 1e5  # times its spread in the history, which a totaliser is free to move
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def prepare(healthy: History) -> Sample:
     _require_signal(healthy.names, known, signals)
     values = fill_missing(values)
     mean = np.where(signals.constant, values[0], values.mean(axis=0))
-    centred = (values - mean) * ~signals.constant
+    still = signals.constant | signals.totaliser
+    centred = (values - mean) * ~still
     mode = find_modes(centred, signals.resolution)
     trusted = known.all(axis=1)
     trusted |= trusted.sum() < max(ENOUGH_COMPLETE, 0.1 * len(values))
@@ -90,14 +92,17 @@ def prepare(healthy: History) -> Sample:
         trusted[rows] |= np.bincount(fold[rows], trusted[rows]).min() < 0.1 * len(rows) / FOLDS
     variance = deviations.var(axis=0)
     noise = signals.noise(mean, variance)
+    counted = values[:, signals.totaliser].std(axis=0)
+    noise[signals.totaliser] = (COUNTING_ROOM * counted) ** 2
     wander = find_wander(deviations, noise)
     unit = np.sqrt(variance + noise + (wander.room**2).sum(axis=0))
     if len(unit) > MOST_AXES:
         # Outside a few axes the model has one variance, so the sensors must be alike there.
         unit = np.sqrt(_unshared(deviations / unit) * unit**2 + noise)
     scale = np.where(signals.constant, unit, centred.std(axis=0))
+    scale[signals.totaliser] = counted
     # A constant's whole tolerance is noise. A larger unit puts it among the tight relationships.
-    unit = np.where(signals.constant, 10 * unit, unit)
+    unit = np.where(still, 10 * unit, unit)
     return Sample(
         standard=centred / unit,
         ages=rows_since(healthy.starts, -1),

@@ -11,6 +11,7 @@ from plantwatch_trainer.history import History
 RELATIVE_NOISE = 0.01  # no relationship is trusted more finely than this share of a sensor's spread
 FLAT_MARGIN = 3  # times the longest healthy run of one value, before a sensor counts as frozen
 LEAST_FLAT = 15  # rows
+LEAST_COUNTS = 30  # values of a signal that never turns back, for it to be a totaliser
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Signals:
 
     resolution: Floats  # the smallest step between values; 0 if constant
     switch: Bools  # takes two values, and both often
+    totaliser: Bools  # never turns back, so that every later value is one not yet seen
 
     @property
     def constant(self) -> Bools:
@@ -36,15 +38,20 @@ class Signals:
 
 def read_signals(values: Floats) -> Signals:
     """`values` is (rows, sensors), NaN where unknown."""
-    resolution, switch = np.zeros(values.shape[1]), np.zeros(values.shape[1], bool)
+    resolution = np.zeros(values.shape[1])
+    switch, totaliser = np.zeros((2, values.shape[1]), bool)
     for column, series in enumerate(np.ascontiguousarray(values.T)):
-        levels, counts = np.unique(series[~np.isnan(series)], return_counts=True)
+        known = series[~np.isnan(series)]
+        levels, counts = np.unique(known, return_counts=True)
         steps = np.diff(levels)
         steps = steps[steps > 1e-13 * np.abs(levels[1:])]  # smaller is floating-point dust
         if len(steps):
             resolution[column] = steps.min()
             switch[column] = len(levels) == 2 and counts.min() > 0.02 * counts.sum()
-    return Signals(resolution, switch)
+        if len(steps) >= LEAST_COUNTS and known[0] in (levels[0], levels[-1]):
+            totaliser[column] = (known[1:] >= known[:-1]).all() or (known[1:] <= known[:-1]).all()
+    # Where nothing else moves, they are all that there is to watch.
+    return Signals(resolution, switch, totaliser & (resolution[~totaliser] > 0).any())
 
 
 def duplicates(deviations: Floats) -> Bools:
@@ -76,4 +83,5 @@ def flat_limits(
     # A sensor that seldom changes, such as a set point, may hold a value for any time.
     seldom = FLAT_MARGIN * longest > used.sum() / 2
     limits = np.maximum(FLAT_MARGIN * (longest + 1), LEAST_FLAT)
-    return np.where(seldom | signals.switch | signals.constant, 0, limits), resting
+    exempt = seldom | signals.switch | signals.constant | signals.totaliser
+    return np.where(exempt, 0, limits), resting
