@@ -68,6 +68,14 @@ def test_a_placeholder_is_not_learnt_unless_the_sensor_really_goes_so_low(placeh
     assert np.isfinite(array).all()
 
 
+def test_a_sensor_may_have_several_placeholders():
+    a = noise(200)
+    a[10:20], a[50:60], a[70:80] = -9999, -999, -9999.9
+    dataset = assemble([table(None, a=a, b=noise(200, 1))], Selection())
+    np.testing.assert_array_equal(dataset.history.values[:][:, 0], np.where(a < -99, NAN, a))
+    assert sum(note.startswith("Took") for note in dataset.notes) == 3
+
+
 def test_jittered_times_give_a_round_period():
     times = 10 * np.arange(500) + np.random.default_rng(0).uniform(-0.5, 0.5, 500)
     history = assemble([table(times, a=noise(500))], Selection()).history

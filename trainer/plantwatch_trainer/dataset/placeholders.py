@@ -1,12 +1,13 @@
 """Numbers such as -9999, which loggers write for "no reading" and a fit would learn as a mode."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from plantwatch_agent.core.readings import BAD
-from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.arrays import Bools, Floats
 from plantwatch_agent.wording import listed
 from plantwatch_trainer.tables.table import Table
 
@@ -14,10 +15,10 @@ PLACEHOLDERS = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999
 
 
 class Placeholders:
-    """One counts only where nothing else in a sensor's chunk of readings is half as low."""
+    """One counts only where no real reading in a sensor's chunk is half as low."""
 
     def __init__(self) -> None:
-        self._found: dict[str, float] = {}  # by sensor
+        self._found: defaultdict[float, set[str]] = defaultdict(set)  # the sensors that had each
 
     def without(self, table: Table) -> Table:
         def blocks(names: Sequence[str], rows: int) -> Iterator[Floats]:
@@ -28,20 +29,26 @@ class Placeholders:
     def notes(self) -> list[str]:
         """Of the chunks that have been read."""
         return [
-            f"Took {value:g} for no reading in "
-            f"{listed([name for name, own in self._found.items() if own == value])}; "
+            f"Took {value:g} for no reading in {listed(sorted(names))}; "
             f"give `score` --missing={value:g} for the same."
-            for value in sorted(set(self._found.values()))
+            for value, names in sorted(self._found.items())
         ]
 
     def _clear(self, block: Floats, names: Sequence[str]) -> Floats:
         if not (block <= max(PLACEHOLDERS)).any():
             return block
-        block, lows = block.copy(), np.fmin.reduce(block)
-        # The tolerance is for a file of 32-bit numbers.
-        for column, which in np.argwhere(np.isclose(lows[:, None], PLACEHOLDERS, rtol=1e-7)):
-            values, low = block[:, column], lows[column]
-            if not ((values > low) & (values < low / 2)).any():
-                values[values == low] = BAD
-                self._found[names[column]] = PLACEHOLDERS[which]
+        block = block.copy()
+        for column in np.flatnonzero(_matches(np.fmin.reduce(block)).any(axis=1)):
+            values = block[:, column]
+            lows = np.unique(values[values < max(PLACEHOLDERS) / 2])
+            matches = _matches(lows)
+            least_real = lows[~matches.any(axis=1)].min(initial=0)
+            for at, which in np.argwhere(matches & (lows[:, None] / 2 <= least_real)):
+                values[values == lows[at]] = BAD
+                self._found[PLACEHOLDERS[which]].add(names[column])
         return block
+
+
+def _matches(values: Floats) -> Bools:
+    """(values, PLACEHOLDERS). The tolerance is for a file of 32-bit numbers."""
+    return np.isclose(values[:, None], PLACEHOLDERS, rtol=1e-7)
