@@ -322,3 +322,25 @@ def test_a_label_or_a_tag_is_not_a_footer(read):
     assert read(["mode,a,b", "max,1,2", "min,3,4", "max,5,6", "min,7,8"])["a"] == [1, 3, 5, 7]
     table = read(["tag,value,timestamp", "flow,1,1710403200", "total,2,1710403200"])
     assert table.names == ("flow", "total")
+
+
+def test_a_measured_quality_beside_quality_flags_is_a_sensor(read):
+    table = read(timed("a,a_quality,steam,steam_quality", *(f"1,192,2,{80 + n}" for n in range(9))))
+    assert table.names == ("a", "steam", "steam_quality")
+    assert table["steam"] == [2] * 9
+
+
+@pytest.mark.parametrize(
+    ("other", "good", "bad"),
+    [("Good", "true", "false"), ("192", "true", "false"), ("Good", "1", "0")],
+)
+def test_flags_that_are_spelt_differently_do_not_share_their_codes(read, other, good, bad):
+    rows = [f"1,{other},2,{flag}" for flag in [good] * 9 + [bad]]
+    assert read(timed("a,a_quality,b,b_quality", *rows))["b"] == [2] * 9 + ["bad"]
+
+
+def test_a_list_of_tags_with_times_above_the_header_is_left_out(read):
+    tags = [f"2024-03-14 07:00:00,tag{n},5" for n in range(12)]
+    table = read(["From,Tag,Min", *tags, "", *timed("a,b,c", *["1,2,3"] * 50)])
+    assert table.names == ("a", "b", "c")
+    assert table["a"] == [1] * 50

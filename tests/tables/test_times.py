@@ -196,6 +196,12 @@ def test_a_twelve_hour_clock_with_no_am_or_pm_is_not_sorted_into_nonsense(read, 
         read(lines(series("2024-03-14 08:00", 600, 6 * hours), "%Y-%m-%d %I:%M:%S"))
 
 
+def test_mornings_out_of_order_are_no_twelve_hour_clock(read):
+    first, second = (series(f"2024-03-{day} 08:00", 600, 30) for day in (13, 14))
+    table = read(lines(second + first, "%Y-%m-%d %H:%M:%S"))
+    assert table.times.tolist() == [time.timestamp() for time in first + second]
+
+
 def test_clocks_with_no_date_run_on_past_midnight(read):
     table = read(lines(series("2024-03-14 23:58", 60, 5), "%H:%M:%S"))
     assert np.diff(table.times).tolist() == [60] * 4

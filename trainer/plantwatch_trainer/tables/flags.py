@@ -1,7 +1,7 @@
 """Quality columns: which they are, which readings they speak of, and which values mean bad."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -46,9 +46,10 @@ def find_flags(samples: Samples, free: Collection[str], long: bool) -> list[Flag
     families = {flag.family for flag in sure if flag.sort not in _VAGUE}
 
     def is_like_them(flag: Flag) -> bool:
-        """A dead sensor's flag never shows the code for good."""
+        """A dead sensor's flag never shows the code for good. A measurement takes more values."""
         codes = {_code(cell) for cell in samples[flag.column] if cell}
-        return bool(flag.about) and flag.family in families and codes <= _OPC_CODES
+        coded = len(codes) <= 3 and codes <= _OPC_CODES
+        return bool(flag.about) and flag.family in families and coded
 
     return [flag for flag in flags if flag in sure or is_like_them(flag)]
 
@@ -79,12 +80,13 @@ def bad_rows(
 ) -> Iterator[tuple[Flag, Bools]]:
     """Where each flag says that a reading is not good."""
     counts = {flag: _tally(columns[flag.column]) for flag in flags}
-    pooled: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    keys = {flag: (flag.sort, flag.family, _spelling(counts[flag])) for flag in flags}
+    pooled: defaultdict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for flag in flags:
-        pooled[flag.sort, flag.family].update(counts[flag])
+        pooled[keys[flag]].update(counts[flag])
     good = {key: _good_codes(key[0], cells) for key, cells in pooled.items()}
     for flag in flags:
-        codes = good[flag.sort, flag.family]
+        codes = good[keys[flag]]
         bad = sorted(cell for cell in counts[flag] if _is_bad(cell, flag.sort, codes))
         if bad:
             total = counted(sum(counts[flag][cell] for cell in bad), "row")
@@ -94,6 +96,12 @@ def bad_rows(
 
 def _tally(cells: pl.Series) -> dict[str, int]:
     return dict(sorted(cells.drop_nulls().value_counts().iter_rows()))  # so that ties fall alike
+
+
+def _spelling(counts: Mapping[str, int]) -> str:
+    """Of a flag's commonest cell. Flags that are spelt differently come from different makers."""
+    cell = max(counts, key=counts.__getitem__, default="")
+    return "boolean" if _is_boolean([cell]) else "word" if _code(cell) is None else "code"
 
 
 def _code(cell: str) -> float | None:
@@ -108,7 +116,7 @@ def _good_codes(sort: str, cells: Counter[str]) -> Collection[float]:
     codes = {code for code in map(_code, cells) if code is not None}
     if sort == "questionable":
         return [0]
-    if sort in ("valid", "validity") or (sort not in _VAGUE and _is_boolean(cells)):
+    if sort in ("valid", "validity") or (sort not in _VAGUE and _spelling(cells) == "boolean"):
         return [1]
     if any(code in _OPC_GOOD for code in codes):
         return _OPC_GOOD

@@ -96,8 +96,7 @@ def _first_data_row(
     rows: Sequence[Row], kinds: Sequence[Kind], clock: int | None, wanted: Collection[str]
 ) -> int | None:
     """Details such as 'Interval, 60' look like data, but a fuller row of names follows them."""
-    start, widest = None, 0
-    reach = 40 if clock is None else 8  # more rows than this with times are a table of their own
+    start, widest, reach = None, 0, 0
     for at, row in enumerate(rows):
         if start is not None and at > start + reach:
             break
@@ -113,7 +112,8 @@ def _first_data_row(
             if clock is None and not named and _names_channels(row, next_row, wanted):
                 widest = _filled(row)
             else:
-                start = at
+                # More than a few rows with times and readings are a table of their own.
+                start, reach = at, 8 if clock is not None and _is_data(row, kinds, None) else 40
     return start
 
 

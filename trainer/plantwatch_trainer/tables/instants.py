@@ -147,7 +147,8 @@ def refuse_half_days(walls: Ints, tags: Ints) -> None:
     """A twelve-hour clock without AM and PM falls back after each 12:59, and at no other time."""
     back = (np.diff(walls) < 0) & (np.diff(tags) == 0)
     hours = walls % DAY // HOUR
-    if back.any() and set(hours[:-1][back]) == {12} and hours.min() >= 1 and hours.max() == 12:
+    wraps = (hours[:-1] == 12) & (hours[1:] < 12) & (np.diff(walls // DAY) == 0)
+    if back.any() and wraps[back].all() and hours.min() >= 1 and hours.max() == 12:
         raise UserError(
             f"its clock runs back after {shown(walls[back.argmax()])} and never shows an hour past "
             "12; export the times with AM and PM, or on a 24-hour clock"
