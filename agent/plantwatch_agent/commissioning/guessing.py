@@ -131,6 +131,7 @@ def _device_label(records: Objects, holder: str | None) -> Keys:
             for record in records
             for fields in _objects([record.get(holder) if holder else record])
             for field in fields
+            if holder or not (field in paths or _TIME.search(field))
         )
         return len(set(pairs))
 
