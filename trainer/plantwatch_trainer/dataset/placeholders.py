@@ -38,7 +38,7 @@ class Placeholders:
         if not (block <= max(PLACEHOLDERS)).any():
             return block
         block = block.copy()
-        for column in np.flatnonzero(_matches(np.fmin.reduce(block)).any(axis=1)):
+        for column in np.flatnonzero(_matches(np.fmin.reduce(block)).any(axis=1)).tolist():
             values = block[:, column]
             lows = np.unique(values[values < max(PLACEHOLDERS) / 2])
             matches = _matches(lows)
