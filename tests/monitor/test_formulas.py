@@ -25,6 +25,15 @@ def test_a_fault_off_a_thinly_covered_curve_is_found_and_named(bowl):
     assert (score(monitor, healthy[:1000] + 1.2 * SQUARE).suspect == 2).mean() > 0.9
 
 
+def test_the_pull_is_the_slope_of_the_misses(bowl):
+    monitor, healthy = bowl
+    formulas, rows = monitor.formulas, standardise(monitor, healthy[:20] + SQUARE)
+    errors, variances = formulas.work(rows)
+    slopes = [(formulas.work(rows + step)[0] - errors) / 1e-7 for step in 1e-7 * np.eye(6)]
+    expected = (slopes * errors / variances).sum(axis=2).T
+    np.testing.assert_allclose(formulas.pull(rows), expected, rtol=1e-3, atol=1e-3)
+
+
 def test_a_formula_holds_beyond_the_history(bowl):
     monitor, _ = bowl
     a, b = np.array([[-5.0, -4, 4, 5], [1, -1, 4, -3]])

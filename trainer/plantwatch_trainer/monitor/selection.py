@@ -108,7 +108,7 @@ def _bent_sensors(sample: Sample) -> Bools:
     rows = sample.standard[thin(sample.trusted, 2000)]
     if rows.shape[1] > MOST_SENSORS:
         return np.zeros(rows.shape[1], bool)
-    bend = bends(rows, rows)
+    bend = bends(rows, rows, cubes=False)  # those are left to formulas
     bent: Bools = np.maximum(bend, bend.T).max(axis=0) > clear_bend(len(rows))
     return bent
 

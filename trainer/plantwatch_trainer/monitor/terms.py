@@ -24,7 +24,7 @@ def factors_of(terms: Sequence[Term], sensors: int) -> Ints:
     return np.array([term + (sensors,) * (degree - len(term)) for term in terms]).T.copy()
 
 
-def bends(targets: Floats, rows: Floats) -> Floats:
+def bends(targets: Floats, rows: Floats, cubes: bool = True) -> Floats:
     """How far each target depends on each sensor as jointly Gaussian signals would not.
 
     (rows, sensors), (rows, sensors) -> (sensors, sensors) correlations, with 0 on the diagonal.
@@ -34,7 +34,8 @@ def bends(targets: Floats, rows: Floats) -> Floats:
     count = len(rows)
     # The sizes of a product and of its factors go together, though their values need not.
     product = size.T @ square / count - (target.T @ first / count) ** 2
-    found: Floats = np.abs([target.T @ square / count, target.T @ cube / count, product]).max(0)
+    powers = [target.T @ power / count for power in (square, cube)[: 1 + cubes]]
+    found: Floats = np.abs([*powers, product]).max(0)
     np.fill_diagonal(found, 0)
     return found
 

@@ -3,7 +3,8 @@
 Healthy rows lie near a surface. The load and the weather move a row along it; a drifting sensor
 moves the surface itself. The offset is the shift that lays rows back on the commissioned surface.
 That surface is held as Gaussian patches, so it may be curved, and the shift is found by Fisher
-scoring, only in the directions that the patches pin down.
+scoring, only in the directions that the patches pin down. The monitor's formulas hold the surface
+far more closely than flat patches can, so they count too.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plantwatch_agent.model.arrays import Floats
+from plantwatch_agent.model.formulas import Formulas
 from plantwatch_agent.model.monitor import Monitor
 from plantwatch_trainer.refit.specimen import RUN
 
@@ -50,6 +52,7 @@ class Gauge:
     mean: Floats  # (sensors,)
     unit: Floats  # (sensors,)
     patches: Patches
+    formulas: Formulas | None
     inverse: Floats  # (sensors, sensors) of the Fisher information, in the directions pinned down
     whitening: Floats  # (sensors, directions) from an offset to multiples of one row's noise
     colouring: Floats  # (directions, sensors) and back
@@ -63,6 +66,9 @@ class Gauge:
         shift, gain, last = guess / self.unit, 1.0, np.zeros(len(guess))
         for _ in range(STEPS):
             _, distances, pull = self.patches.assess(rows - shift)
+            if self.formulas:
+                distances += self.formulas.misses(rows - shift).sum(axis=1)
+                pull += self.formulas.pull(rows - shift)
             bound = MISFIT * max(float(np.median(distances)), self.usual_distance)
             # Spikes count for no more than rows at the bound do.
             slope = np.sqrt(bound / np.maximum(distances, bound)) @ pull / len(rows)
@@ -115,12 +121,17 @@ def make_gauge(monitor: Monitor, reference: Floats) -> Gauge:
     patches = _fit_patches(rows, count) if count > 1 else _ellipsoids(monitor)
     _, distances, pull = patches.assess(rows)
     information = pull.T @ pull / len(pull) if count > 1 else patches.precisions[0]
+    if monitor.formulas:
+        distances += monitor.formulas.misses(rows).sum(axis=1)
+        pull = monitor.formulas.pull(rows)
+        information = information + pull.T @ pull / len(pull)
     strengths, axes = np.linalg.eigh(information)
     strengths, axes = strengths[strengths > 1 / LOOSE], axes[:, strengths > 1 / LOOSE]
     gauge = Gauge(
         mean=monitor.mean,
         unit=monitor.unit,
         patches=patches,
+        formulas=monitor.formulas,
         inverse=axes / strengths @ axes.T,
         whitening=axes * np.sqrt(strengths) / monitor.unit[:, None],
         colouring=(axes / np.sqrt(strengths)).T * monitor.unit,
