@@ -166,6 +166,29 @@ def test_stopped_and_frozen_rows_are_not_learned(tmp_path, model, healthy):
     assert not (memory.values[:, 3] == values[1000, 3]).any()
 
 
+def test_a_totaliser_stays_unwatched_and_no_input_through_refits(tmp_path):
+    values = flat_plant(9000)
+    target = values[:, 0] + 0.5 * np.sin(np.arange(9000) / 1500)  # it drifts as the total grows
+    values[:, 2] += ramp(9000, 2000, 10_000)
+    values = np.column_stack([values, np.arange(9000.0) % 8500])
+    device = Device(tmp_path, trained(values[:2000], target[:2000]))
+    assert 8 not in device.watch.model.soft[0].columns
+    assert (device.run(values[2000:8000], 1000) > 1).mean() < 0.04
+    assert device.watch.model.version > 2
+    assert not device.active("drift")
+    assert exceeding(device, values[8000:] + 1e5 * np.eye(9)[8]) < 0.05
+
+
+def test_a_sensor_with_a_formula_is_followed_as_closely_as_it_is_watched(tmp_path):
+    values = flat_plant(8200, noise=0.3)
+    product = values[:, 0] * values[:, 1] + 0.01 * np.random.default_rng(0).normal(size=8200)
+    values = np.column_stack([values, product + ramp(8200, 2000, 8000, 0.3)])
+    device = Device(tmp_path, trained(values[:2000]))
+    assert device.watch.model.monitor.formulas
+    assert (device.run(values[2000:8000], 750)[1500:] > 1).mean() < 0.04
+    assert exceeding(device, shifted(values[8000:], 8, -0.2)) > 0.9
+
+
 def test_limits_do_not_tighten_on_a_steady_plant(device, healthy):
     assert (device.run(healthy[:7000], 700, window=700)[-3000:] > 1).mean() < 0.02
 

@@ -49,8 +49,9 @@ def train(
     with threadpool_limits(1, "blas"):  # the same model on any number of cores
         monitor = fit_monitor(history, settings.monitor, progress, dataset.faults)
         fill = partial(estimate_missing, monitor.monitor)
+        unused = monitor.summary.totalisers  # whose every later value is beyond the history
         soft = tuple(
-            fit_soft_sensor(history, target, values, settings.soft, progress, fill)
+            fit_soft_sensor(history, target, values, settings.soft, progress, fill, unused)
             for target, values in dataset.targets.items()
         )
     memory = plant_memory(history)

@@ -68,6 +68,10 @@ class MonitorSummary:
     known_faults: tuple[KnownFault, ...]
     formulas: tuple[tuple[str, ...], ...] = ()  # each a sensor, then those that give it
 
+    @property
+    def totalisers(self) -> set[str]:
+        return {name for note in self.notes if note.kind == "totaliser" for name in note.sensors}
+
 
 def describe(summary: MonitorSummary) -> list[str]:
     width = "" if summary.kernel == "linear" else f" of width {summary.width:.3g}"

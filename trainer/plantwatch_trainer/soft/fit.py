@@ -5,6 +5,7 @@ the inputs (lags.py), the kernels' view of them (judge.py), each method's settin
 the method (trial.py). The winner is then fitted on all the samples (assemble.py).
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,11 +59,17 @@ class SoftFit:
 
 
 def fit_soft_sensor(
-    history: History, target: str, y: Floats, settings: SoftSettings, progress: Progress, fill: Fill
+    history: History,
+    target: str,
+    y: Floats,
+    settings: SoftSettings,
+    progress: Progress,
+    fill: Fill,
+    unused: Collection[str] = (),
 ) -> SoftFit:
     """Fit y (rows,), which is NaN where there is no lab value. `fill` estimates missing cells."""
     present, left_out = labelled(history, target, y, fill)
-    columns = np.flatnonzero(standardise(present.x)[2])
+    columns = np.flatnonzero(standardise(present.x)[2] * ~np.isin(history.names, [*unused]))
     if not len(columns):
         raise UserError(
             f"No sensor varies over the rows where '{target}' has a lab value, so there is "
