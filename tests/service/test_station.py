@@ -84,7 +84,7 @@ def test_many_new_sensors_change_the_recorded_columns_once(station):
 def test_messages_without_a_number_are_not_kept_for_ever():
     discovery = Discovery(Asset(name="a", topic="t"))
     payload = json.dumps({"note": "x" * 100_000}).encode()
-    released = [discovery.take((0, "t", payload, 0, 0)) for _ in range(100)]
+    released = [discovery.take(0, "t", payload, 0, 0) for _ in range(100)]
     assert sum(map(len, released)) >= 89
 
 
@@ -153,3 +153,40 @@ def test_a_death_keeps_its_place_among_messages_that_are_read_together(station, 
         asset.intake.close_due_rows(second)
         asset.advance(second, START + second)
     np.testing.assert_equal(asset.latest[0].values[-1], [last])
+
+
+@pytest.mark.parametrize("link_lost", [False, True])
+def test_a_new_device_costs_a_recording_no_alias_and_no_steady_value(station, link_lost):
+    asset, rows = station(topic="spBv1.0/g/+/n", period=1), []
+
+    def send(second, kind, *metrics):
+        topic = "spBv1.0/g/{}/n{}".format(*kind)
+        asset.receive(0, topic, wire.payload(*metrics, seq=second), second, START + second)
+        asset.intake.close_due_rows(second + 0.9)
+        if found := asset.advance(second + 0.9, START + second + 0.9):
+            rows.extend(found[0].values.tolist())
+
+    names = (wire.metric(name, alias=alias, double=7) for alias, name in enumerate("ab", 1))
+    send(0, ("NBIRTH", ""), *names)
+    for second in range(1, 12):
+        if second == 5:
+            if link_lost:
+                asset.disconnected()
+            send(second, ("DBIRTH", "/d"), wire.metric("c", alias=3, double=9))
+        elif link_lost:
+            send(second, ("NDATA", ""), wire.metric("a", double=second))
+        else:
+            send(second, ("NDATA", ""), wire.metric(alias=1, double=second))
+    assert asset.intake.names == ("a", "b", "d/c")
+    np.testing.assert_equal(rows[-1], [rows[-2][0] + 1, np.nan if link_lost else 7, 9])
+    assert rows[-1][0] >= 10
+
+
+def test_discovered_sensors_are_still_read_once_the_config_lists_them(station):
+    before, after = station(topic="t"), station(topic="t", sensors=("x",))
+    for second in range(3):
+        before.receive(0, "t", b'{"x": 1}', second, START + second)
+    before.advance(3, START + 3)
+    after.intake = after.intake.succeed(before.intake)
+    after.receive(0, "t", b'{"x": 2}', 4, START + 4)
+    assert after.advance(4, START + 4)[0].values.tolist() == [[2]]

@@ -3,27 +3,37 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from plantwatch_agent.config import Asset
 from plantwatch_agent.core.aligner import Aligner
 from plantwatch_agent.core.batches import Batches
 from plantwatch_agent.core.clock import Clock
 from plantwatch_agent.errors import UserError
-from plantwatch_agent.payloads.decoder import make_decoder
+from plantwatch_agent.payloads.decoder import Decoder, make_decoder
 from plantwatch_agent.payloads.source import Source
 
 
 class Intake:
     def __init__(
-        self, asset: Asset, sensors: Sequence[str], period: float | None, hold: Sequence[float]
+        self,
+        asset: Asset,
+        sensors: Sequence[str],
+        period: float | None,
+        hold: Sequence[float],
+        listers: list[Decoder] | None = None,
     ) -> None:
-        """`hold` is the model's, for each sensor. A running signal follows the sensors."""
+        """`hold` is the model's, for each sensor. A running signal follows the sensors.
+
+        `listers` are the decoders of an asset whose sensors are being discovered.
+        """
         self.layout = (tuple(sensors), period, tuple(hold))
         self.names = column_names(asset, sensors)
-        self.decoders = [make_decoder(source, self.names) for source in asset.sources]
+        decoders = [make_decoder(source, self.names) for source in asset.sources]
+        self.decoders = listers or decoders
         extra = len(self.names) - len(sensors)
         holds = [*hold, *[math.inf] * extra]  # a running signal stands until it changes
-        for decoder in self.decoders:
+        for decoder in decoders:
             if decoder.on_change:
                 for column in decoder.columns or range(len(holds)):
                     holds[column] = math.inf
@@ -31,10 +41,14 @@ class Intake:
         holds = [stale_after.get(name, own) for name, own in zip(self.names, holds, strict=True)]
         fixed = [name in stale_after for name in self.names]
         sources = [source.model_dump(include=set(Source.model_fields)) for source in asset.sources]
-        self._settings = (self.names, sources, period, holds, fixed, extra)
+        self._settings = (self.names, sources, period, holds, fixed, extra, listers)
         self.aligner = Aligner(period, holds, fixed, extra)
         self.clock = Clock(self.aligner, period)
         self.batches = Batches(self.clock, period)
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
 
     @property
     def deadline(self) -> float:

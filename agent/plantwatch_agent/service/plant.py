@@ -139,7 +139,7 @@ class Plant:
 
     def disconnected(self) -> None:
         for station in self.stations.values():
-            station.intake.disconnected()
+            station.disconnected()
         self._touched |= self.stations.keys()
 
     def station(self, name: str | None) -> Station:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from plantwatch_agent.config import Asset
 from plantwatch_agent.core.alarms import Cause, Panel
 from plantwatch_agent.core.aligner import Rows
 from plantwatch_agent.core.clock import PAUSE
+from plantwatch_agent.core.readings import Sample
 from plantwatch_agent.core.scores import Scores
 from plantwatch_agent.core.silence import ROWS_TO_LEARN, UNKNOWN_PERIOD, Silence
 from plantwatch_agent.errors import UserError
@@ -38,7 +40,7 @@ class Station:
         self._discovery = None if asset.model or asset.sensors else Discovery(asset)
         if asset.model:
             self.watch = self._new_watch(asset.model, state_dir)
-        self.intake = Intake(asset, *self._layout())
+        self.intake = self._new_intake()
         # Takes a message from one of the asset's sources. Raises BadMessage.
         self.receive = self._discover if self._discovery else self._align
 
@@ -107,6 +109,11 @@ class Station:
         time = self.intake.clock.present(now, wall)
         return bool(self.watch and self.watch.refresh(time) and self._follow_layout())
 
+    def disconnected(self) -> None:
+        self.intake.disconnected()
+        if self._discovery:
+            self._discovery.standing.clear()
+
     def dropped(self) -> list[Counter[str]]:
         return [
             self._dropped,
@@ -115,13 +122,18 @@ class Station:
         ]
 
     def _align(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
-        intake = self.intake
-        for sample in intake.decoders[source].decode(topic, payload):
-            intake.batches.add(topic, sample, now, wall)
+        self._add(topic, self.intake.decoders[source].decode(topic, payload), now, wall)
+
+    def _add(self, topic: str, samples: Iterable[Sample], now: float, wall: float) -> None:
+        for sample in samples:
+            self.intake.batches.add(topic, sample, now, wall)
             if self.recent:
                 self.recent.heard(sample.columns, now)
             if self._silence.heard_at != now:
                 self._heard(now, wall)
+
+    def _new_intake(self) -> Intake:
+        return Intake(self.asset, *self._layout(), self._discovery and self._discovery.decoders)
 
     def _new_watch(self, model: Path, state_dir: Path) -> Watch:
         rules = partial(rules_for, self.asset)
@@ -166,20 +178,22 @@ class Station:
         if self._layout() == self.intake.layout:
             return False
         earlier = self.intake
-        self.intake = Intake(self.asset, *self._layout()).succeed(earlier)
+        self.intake = self._new_intake().succeed(earlier)
         if self.intake is earlier:
             return False
         self._dropped["samples that waited for a batch"] += earlier.batches.waiting
-        self._dropped = sum(earlier.dropped(), self._dropped)
+        for counts in earlier.dropped():
+            self._dropped += counts
+            counts.clear()  # a decoder may serve on
         self.recent = self.recent and Recent(len(self.intake.names))
         return True
 
     def _discover(self, source: int, topic: str, payload: bytes, now: float, wall: float) -> None:
         assert self._discovery
-        released = self._discovery.take((source, topic, payload, now, wall))
+        released = self._discovery.take(source, topic, payload, now, wall)
         if released and len(self._discovery.sensors) != len(self.intake.layout[0]):
             self.intake.aligner.former.close()
             self.advance(now, wall)
             self._follow_layout()
         for each in released:
-            self._align(*each)
+            self._add(each.topic, each.samples(self.intake.columns), each.now, each.wall)
