@@ -59,6 +59,12 @@ class Kernel:
         # Fresh memory for a second array of this size would cost more than the arithmetic.
         return np.exp(powers, out=powers) if xp is np else xp.exp(powers)
 
+    def given(self, products: Array, closeness: Array) -> Array:
+        """k(x, y) in NumPy, for a caller who has x·y and −|x − y|² / 2 already."""
+        if self.name == "rbf":
+            return np.exp(closeness * (2 / self.width))
+        return self._of_products(products * (1 / self.width))
+
     def diagonal(self, x: Array) -> Array:
         """k(x, x) for each row: (..., columns) -> (...)"""
         if self.name == "rbf":

@@ -79,11 +79,7 @@ class Predictor:
             return None
         value = float(centred.dot(sensor.coefficients)) + sensor.intercept
         for term in sensor.terms:
-            kernel = term.kernel
-            if kernel.name == "rbf":
-                value += np.exp(closeness * (2 / kernel.width)).dot(term.weights)
-            else:
-                value += ((1 + products * (1 / kernel.width)) ** kernel.degree).dot(term.weights)
+            value += term.kernel.given(products, closeness).dot(term.weights)
         return value
 
     def _predict_block(self, filled: Floats, marks: Bools, starts: Bools) -> Predictions:
