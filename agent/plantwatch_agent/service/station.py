@@ -133,7 +133,8 @@ class Station:
                 self._heard(now, wall)
 
     def _new_intake(self) -> Intake:
-        return Intake(self.asset, *self._layout(), self._discovery and self._discovery.decoders)
+        listers = self._discovery.decoders if self._discovery else None
+        return Intake(self.asset, *self._layout(), listers)
 
     def _new_watch(self, model: Path, state_dir: Path) -> Watch:
         rules = partial(rules_for, self.asset)
