@@ -3,6 +3,7 @@
 Each folder was written by the release that it names, and is never made again. It has a model, the
 scores that it gave, and the state folder of an agent that had recorded 260 rows and five lab
 results, declined a refit, and was stopped in an acknowledged alarm with that event still unsent.
+From 0.2 on, the model has a formula.
 """
 
 import shutil
