@@ -43,7 +43,7 @@ def frame_source(scan: pl.LazyFrame, wanted: Collection[str]) -> Source:
         selected = scan.select(columns[name].alias(name) for name in chosen)
         # Slices, unlike polars' own batches, stay small however large the file's row groups are.
         part = max(1, BATCH_CELLS // max(8, len(chosen)))
-        step = 16 * part
+        step = 4 * part
         for start in range(0, rows, step):
             try:
                 yield from selected.slice(start, step).collect().iter_slices(part)
