@@ -1,14 +1,12 @@
 """What `init` and `check` print."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+
+from plantwatch_agent.wording import listed
 
 
 def some(names: Iterable[str], most: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    rest = iter(names)
-    shown = ", ".join(islice(rest, most))
-    return f"{shown} and {more:,} more" if (more := sum(1 for _ in rest)) else shown
+    return listed([*names], most)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,11 +1,8 @@
 """What a monitor was fitted on and how it validated, for the manifest and in plain words."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plantwatch_agent.wording import counted
-
-MOST_NAMES = 8
+from plantwatch_agent.wording import counted, listed
 
 CAUSES = {
     "missing": "with too many values missing",
@@ -86,7 +83,7 @@ def describe(summary: MonitorSummary) -> list[str]:
     lines += [
         f"Left out {counted(out.rows, 'row')} {CAUSES[out.what]}." for out in summary.left_out
     ]
-    lines += [f"{NOTES[note.kind]}: {_listed(note.sensors)}." for note in summary.notes]
+    lines += [f"{NOTES[note.kind]}: {listed(note.sensors)}." for note in summary.notes]
     if summary.formulas:
         found = "; ".join(f"{first} from {', '.join(rest)}" for first, *rest in summary.formulas)
         lines.append(f"Learnt as a curve, and watched for leaving it: {found}.")
@@ -109,8 +106,3 @@ def describe(summary: MonitorSummary) -> list[str]:
 
 def _percent(share: float) -> str:
     return f"{100 * share:.2g}%"
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - MOST_NAMES
-    return ", ".join(names[:MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
