@@ -12,7 +12,7 @@ from plantwatch_trainer.monitor.kpca import Spectrum
 from plantwatch_trainer.monitor.linear import Part, place_modes
 from plantwatch_trainer.monitor.sample import Sample, thin
 from plantwatch_trainer.monitor.settings import MonitorSettings
-from plantwatch_trainer.monitor.terms import bends, clear_bend
+from plantwatch_trainer.monitor.terms import bends, clear_bend, shapes_of
 
 WIDTHS = (1.0, 0.3, 0.1, 0.03)
 COMPONENTS = (1, 2, 4, 8, 16, 32, 64, 96, 128, 192)
@@ -108,7 +108,8 @@ def _bent_sensors(sample: Sample) -> Bools:
     rows = sample.standard[thin(sample.trusted, 2000)]
     if rows.shape[1] > MOST_SENSORS:
         return np.zeros(rows.shape[1], bool)
-    bend = bends(rows, rows, cubes=False)  # those are left to formulas
+    shapes = shapes_of(rows, 2)  # cubes are left to formulas
+    bend = bends(shapes, shapes)
     bent: Bools = np.maximum(bend, bend.T).max(axis=0) > clear_bend(len(rows))
     return bent
 

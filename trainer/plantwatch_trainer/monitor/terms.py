@@ -24,17 +24,15 @@ def factors_of(terms: Sequence[Term], sensors: int) -> Ints:
     return np.array([term + (sensors,) * (degree - len(term)) for term in terms]).T.copy()
 
 
-def bends(targets: Floats, rows: Floats, cubes: bool = True) -> Floats:
+def bends(targets: list[Floats], sensors: list[Floats]) -> Floats:
     """How far each target depends on each sensor as jointly Gaussian signals would not.
 
-    (rows, sensors), (rows, sensors) -> (sensors, sensors) correlations, with 0 on the diagonal.
+    The `shapes_of` both -> (sensors, sensors) correlations, with 0 on the diagonal.
     """
-    first, square, cube = _shapes(rows)
-    target, size, _ = _shapes(targets)
-    count = len(rows)
+    (target, size), (first, square), count = targets[:2], sensors[:2], len(sensors[0])
     # The sizes of a product and of its factors go together, though their values need not.
     product = size.T @ square / count - (target.T @ first / count) ** 2
-    powers = [target.T @ power / count for power in (square, cube)[: 1 + cubes]]
+    powers = [target.T @ power / count for power in sensors[1:]]
     found: Floats = np.abs([*powers, product]).max(0)
     np.fill_diagonal(found, 0)
     return found
@@ -50,8 +48,9 @@ def propose(rows: Floats, unexplained: Floats) -> Iterator[tuple[int, list[Term]
 
     `unexplained` (rows, sensors) is what the linear model leaves of each, given all the others.
     """
-    plain, hidden = bends(rows, rows), bends(unexplained, rows)
-    ties = np.abs(_normalised(unexplained).T @ _normalised(unexplained))
+    whole, left = shapes_of(rows, 3), shapes_of(unexplained, 2)
+    plain, hidden = bends(whole, whole), bends(left, whole)
+    ties = np.abs(left[0].T @ left[0])
     np.fill_diagonal(ties, 0)
     promise = np.maximum(plain, hidden).max(axis=1)
     for sensor in np.argsort(-promise)[:MOST_SEARCHES].tolist():
@@ -69,13 +68,14 @@ def _leading(scores: Floats, count: int) -> frozenset[int]:
     return frozenset(int(i) for i in np.argsort(-scores)[:count] if scores[i] > 0)
 
 
-def _shapes(rows: Floats) -> list[Floats]:
-    """Each column, its square and its cube, made uncorrelated and of unit variance."""
+def shapes_of(rows: Floats, degree: int) -> list[Floats]:
+    """The columns' powers from 1 to `degree`, made uncorrelated and of unit variance."""
     shapes = [_normalised(rows)]
-    bounded = np.clip(shapes[0], -3, 3)
-    for power in (bounded * bounded, bounded * bounded * bounded):
+    raised = bounded = np.clip(shapes[0], -3, 3)
+    for _ in range(1, degree):
+        power = raised = raised * bounded
         for shape in shapes:
-            power -= shape * (shape * power).mean(axis=0)
+            power = power - shape * (shape * power).mean(axis=0)
         shapes.append(_normalised(power))
     return shapes
 
