@@ -31,7 +31,9 @@ def test_the_pull_is_the_slope_of_the_misses(bowl):
     errors, variances = formulas.work(rows)
     slopes = [(formulas.work(rows + step)[0] - errors) / 1e-7 for step in 1e-7 * np.eye(6)]
     expected = (slopes * errors / variances).sum(axis=2).T
-    np.testing.assert_allclose(formulas.pull(rows), expected, rtol=1e-3, atol=1e-3)
+    missed, pull = formulas.pull(rows)
+    np.testing.assert_allclose(pull, expected, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(missed, formulas.misses(rows).sum(axis=1))
 
 
 def test_a_formula_holds_beyond_the_history(bowl):

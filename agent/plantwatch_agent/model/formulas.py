@@ -47,15 +47,16 @@ class Formulas:
         errors, variances = self.work(standard)
         return errors * errors / variances
 
-    def pull(self, standard: Floats) -> Floats:
-        """The slope (rows, sensors) of half the sum of `misses`, at the variances they have."""
+    def pull(self, standard: Floats) -> tuple[Floats, Floats]:
+        """Each row's sum of `misses`, and half its slope (rows, sensors) at those variances."""
         errors, variances = self.work(standard)
         weights = (errors / variances).T[:, None] * self.basis[:, -1, :, None]
         pull = np.zeros((standard.shape[1] + 1, len(standard)))
+        sensors = np.arange(len(pull))[:, None]
         for power, columns in enumerate(self.factors):
             others = multiply(standard, np.delete(self.factors, power, axis=0))
-            pull += np.eye(len(pull))[:, columns] @ (others * weights.reshape(others.shape))
-        return pull[:-1].T
+            pull += (columns == sensors) @ (others * weights.reshape(others.shape))
+        return np.vecdot(errors, errors / variances), pull[:-1].T
 
     def settle(self, standard: Floats, columns: Ints, guess: Floats, precision: Floats) -> Floats:
         """The values of each row's `columns` (rows, k) that best suit the formulas and a guess.

@@ -67,8 +67,8 @@ class Gauge:
         for _ in range(STEPS):
             _, distances, pull = self.patches.assess(rows - shift)
             if self.formulas:
-                distances += self.formulas.misses(rows - shift).sum(axis=1)
-                pull += self.formulas.pull(rows - shift)
+                missed, more = self.formulas.pull(rows - shift)
+                distances, pull = distances + missed, pull + more
             bound = MISFIT * max(float(np.median(distances)), self.usual_distance)
             # Spikes count for no more than rows at the bound do.
             slope = np.sqrt(bound / np.maximum(distances, bound)) @ pull / len(rows)
@@ -122,8 +122,8 @@ def make_gauge(monitor: Monitor, reference: Floats) -> Gauge:
     _, distances, pull = patches.assess(rows)
     information = pull.T @ pull / len(pull) if count > 1 else patches.precisions[0]
     if monitor.formulas:
-        distances += monitor.formulas.misses(rows).sum(axis=1)
-        pull = monitor.formulas.pull(rows)
+        missed, pull = monitor.formulas.pull(rows)
+        distances += missed
         information = information + pull.T @ pull / len(pull)
     strengths, axes = np.linalg.eigh(information)
     strengths, axes = strengths[strengths > 1 / LOOSE], axes[:, strengths > 1 / LOOSE]
