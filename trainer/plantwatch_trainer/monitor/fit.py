@@ -1,6 +1,6 @@
 """Fits the process monitor: screen the history, choose settings, set limits, then fit to it all."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,16 +38,23 @@ class MonitorFit:
 
 
 def fit_monitor(
-    history: History, settings: MonitorSettings, progress: Progress, faults: History | None = None
+    history: History,
+    settings: MonitorSettings,
+    progress: Progress,
+    faults: History | None = None,
+    totalisers: Collection[str] = (),
 ) -> MonitorFit:
-    """`faults` holds periods of known faults, each beginning with a start."""
+    """`faults` holds periods of known faults, each beginning with a start.
+
+    `totalisers` are sensors known to be such, beside those that the history shows.
+    """
     progress("Looking for spikes, shutdowns and operating modes")
     size = min(SAMPLE_ROWS, max(1000, SAMPLE_CELLS // len(history.names)))
     _require_rows(len(history), {})
     screening = screen(history, size // 4)
     _require_rows(int(screening.used.sum()), screening.left_out)
     healthy, _ = history.sample(size, screening.used)
-    sample = prepare(healthy)
+    sample = prepare(healthy, totalisers)
 
     progress("Choosing the kernel and lags")
     whole, folds = fit_parts(sample)

@@ -1,5 +1,6 @@
 """The healthy rows that every choice is made on, and their division into folds."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,10 +71,12 @@ def thin(rows: Bools, count: int) -> Ints:
     return chosen
 
 
-def prepare(healthy: History) -> Sample:
+def prepare(healthy: History, totalisers: Collection[str]) -> Sample:
     """From healthy rows in memory."""
     values = healthy.values[:]
     signals = read_signals(values)
+    named = np.isin(healthy.names, [*totalisers]) & ~signals.constant
+    signals = replace(signals, totaliser=signals.totaliser | named)
     known = ~np.isnan(values)
     _require_signal(healthy.names, known, signals)
     values = fill_missing(values)

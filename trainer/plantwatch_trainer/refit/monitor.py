@@ -174,13 +174,10 @@ def _try_candidate(
 def _fit(case: Case, material: Material, held: Ints, settings: MonitorSettings) -> RefittableModel:
     current, first = case.current, case.commissioned.monitor
     history = material.fitting_rows(current.sensors, held)
-    # Cut up and repeated as these rows are, a totaliser would no longer be known for one.
-    values, rise = history.values[:], np.linspace(-2, 2, len(history))
-    for column in map(current.sensors.index, case.commissioned.validation.monitor.totalisers):
-        values[:, column] = first.mean[column] + first.scale[column] * rise
-    history = replace(history, values=values)
     settings = replace(settings, false_alarm_rate=RATE_SHARE * settings.false_alarm_rate)
-    fit = fit_monitor(history, settings, lambda _: None)
+    # Cut up and repeated as these rows are, they no longer show a totaliser to be one.
+    totalisers = case.commissioned.validation.monitor.totalisers
+    fit = fit_monitor(history, settings, lambda _: None, totalisers=totalisers)
     note = f"A refit of version {current.version}, on this window and older rows."
     times = material.rows.times
     return replace(
