@@ -2,6 +2,8 @@
 
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -137,6 +139,24 @@ def test_a_damaged_file_is_kept_and_recording_goes_on(tmp_path, first):
     assert "damaged" in problems[0]
     assert (problems[-1], on_disk(tmp_path)) == (None, range(3))
     assert len(list(tmp_path.glob("*.damaged-*"))) == 1
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_written_batch_cannot_be_rolled_back_by_a_power_cut(tmp_path):
+    """SQLite undoes a commit whose journal reappears, so the folder must be synced after it."""
+    script = (
+        "import pathlib; from plantwatch_agent.adapters.history import HistoryStore;"
+        "s = HistoryStore(pathlib.Path.cwd(), 1e6); s.record_lab('a', 't', 1, 2); s.close()"
+    )
+    trace = ["strace", "-qq", "-y", "-e", "trace=/^unlink,/^f(data)?sync"]
+    done = subprocess.run(
+        [*trace, sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    if "ptrace" in done.stderr.lower():
+        pytest.skip("this machine forbids tracing")
+    removal, last = done.stderr.splitlines()[-2:]
+    assert "unlink" in removal
+    assert f"<{tmp_path}>" in last
 
 
 def test_a_newer_format_is_left_untouched(store):

@@ -72,7 +72,10 @@ class HistoryFile:
                 raise NewerFormat(f"it has format {found}; upgrade plantwatch to use it")
             if not found:
                 self._db.executescript(_SCHEMA)
-            self._db.executescript("PRAGMA secure_delete = OFF; PRAGMA cache_size = -512")
+            # Deleting the journal is the commit, and only EXTRA makes that outlast a power cut.
+            self._db.executescript(
+                "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = OFF; PRAGMA cache_size = -512"
+            )
         except sqlite3.Error:
             self.close()
             raise
