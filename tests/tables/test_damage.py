@@ -65,6 +65,19 @@ def test_a_refusal_names_the_file_and_the_cause(read, cause):
 
 
 @pytest.mark.parametrize(
+    "head",
+    [
+        ["Pump 2 export;;;", "", "time;a;b;"],
+        ["Exported,2024-03-14 08:00", "Interval,60", "time,a,b,c"],
+        ["TOA5,Mill,CR300,7,OS,CPU:mill,7,Minutes", "TIMESTAMP,RECORD,a,b", "TS,RN,bar,K"],
+    ],
+)
+def test_a_number_in_the_title_of_an_empty_export_is_no_reading(read, head):
+    with pytest.raises(UserError, match="no rows of numbers"):
+        read(head)
+
+
+@pytest.mark.parametrize(
     "options",
     [{"encoding": "rot13"}, {"timezone": "Mars/Base"}, {"timezone": "Europe"}, {"decimal": "x"}],
 )

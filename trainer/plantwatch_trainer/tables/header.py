@@ -14,6 +14,8 @@ from plantwatch_trainer.tables.cells import Kind, column_kind, is_value, kind_of
 
 Row = Sequence[str]
 
+_NO_ROWS = "it has no rows of numbers; check that the export finished"
+
 
 @dataclass(frozen=True)
 class Header:
@@ -36,11 +38,14 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
         named = (at + 1 for at, row in enumerate(rows[:-1]) if any(c in wanted for c in row))
         start = next(named, None)
     if start is None:
-        raise UserError("it has no rows of numbers; check that the export finished")
+        raise UserError(_NO_ROWS)
     data = [row for row in rows[start : start + 60] if _is_data(row, kinds, clock)] or [rows[start]]
     used = Counter(map(_used_width, data)).most_common(1)[0][0]
     above = [at for at in range(start) if any(rows[at]) and not _is_detail(rows[at], used)]
     if not above:
+        last = next(filter(any, reversed(rows)))
+        if len(valued) < 5 and not any(map(is_value, last)):  # titles and details, then names
+            raise UserError(_NO_ROWS)
         return Header([""] * max(map(len, data)), start, None)
     at = max(above, key=lambda at: _merit(rows, at, start, clock, wanted))
     while clock is None and start > at + 1 and _lacks_readings(rows[start - 1]):
