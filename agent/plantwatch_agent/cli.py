@@ -33,6 +33,7 @@ COMMANDS = {
     "init": Entry(None, "write a config from what a broker carries"),
     "check": Entry(None, "test a config against the broker"),
     "run": Entry(None, "run the agent"),
+    "reload": Entry(None, "have the running agent take its changed config"),
     "replay": Entry("trainer", "publish a file as its sensors would"),
     "status": Entry(None, "show the running agent's assets and alarms"),
     "ack": Entry(None, "acknowledge an alarm"),

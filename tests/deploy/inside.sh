@@ -94,9 +94,13 @@ says '"state":"acknowledged"' heard plantwatch/reactor/alarm/process
 step "reload, with a wrong config and a right one"
 pid=$(unit MainPID)
 echo 'mistake = 1' >>$etc/plantwatch.toml
-systemctl reload plantwatch
-soon says 'mistake is not a known key' unit StatusText
+fails systemctl reload plantwatch
+soon says 'mistake is not a known key' journalctl -u plantwatch
 sed -i '$d' $etc/plantwatch.toml
+mv $etc/ca.crt .
+fails systemctl reload plantwatch
+soon says 'refused.*ca.crt' unit StatusText
+cp ca.crt $etc
 systemctl reload plantwatch
 soon says '^online$' unit StatusText
 [[ $(unit MainPID) == "$pid" ]]

@@ -41,6 +41,19 @@ def test_every_local_action_is_an_event(tmp_path, broker, reactor_model):
         assert "no agent" in plantwatch("status", "--config", agent.config, code=1).stderr
 
 
+def test_reload_returns_once_the_config_is_in_force_or_refused(tmp_path, broker, reactor_model):
+    with Agent(tmp_path, broker.port, asset_config(reactor_model)) as agent:
+        agent.wait()
+        for wrong, cause in [(asset_config("absent.onnx"), "absent.onnx"), ("[[asset", "TOML")]:
+            agent.configure(wrong)
+            assert cause in plantwatch("reload", "--config", agent.config, code=2).stderr
+            assert list(agent.status()["assets"]) == ["reactor"]
+        agent.configure(asset_config(reactor_model, "second", "plant/second"))
+        assert "Reloaded" in plantwatch("reload", "--config", agent.config).stdout
+        status = agent.status()
+        assert (list(status["assets"]), status["problems"]) == (["second"], [])
+
+
 def test_mqtt_commands_need_enabling_and_retained_ones_never_count(tmp_path, broker, reactor_model):
     client = broker.client(EVENTS)
     with Agent(tmp_path, broker.port, asset_config(reactor_model)) as agent:

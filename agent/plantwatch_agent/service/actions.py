@@ -16,7 +16,7 @@ OPERATOR_ACTIONS = ("ack", "shelve", "unshelve", "accept")
 
 
 class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    action: Literal["ack", "shelve", "unshelve", "accept", "status", "flush", "refresh"]
+    action: Literal["ack", "shelve", "unshelve", "accept", "status", "flush", "refresh", "reload"]
     asset: str | None = None
     kind: Kind | None = None
     seconds: float = 3600.0

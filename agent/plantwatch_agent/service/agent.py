@@ -43,20 +43,20 @@ def run_agent(config_file: Path) -> None:
     gc.set_threshold(10_000)  # a batch of messages is freed by its counts before this is reached
     config = load_config(config_file)
     connector = Connector(config.broker)
-    with locked(config.state_dir), closing(Agent(config, connector, signals)) as agent:
+    with locked(config.state_dir), closing(Agent(config_file, config, connector, signals)) as agent:
         systemd.notify("READY=1")
         log.info("Watching %s", ", ".join(agent.plant.stations))
         while not signals.stop:
             agent.step()
             if signals.reload:
                 signals.reload = False
-                agent.reload(config_file)
+                agent.reload()
         systemd.notify("STOPPING=1")
 
 
 class Agent:
-    def __init__(self, config: Config, connector: Connector, signals: Signals) -> None:
-        self._signals = signals
+    def __init__(self, file: Path, config: Config, connector: Connector, signals: Signals) -> None:
+        self._config_file, self._signals = file, signals
         self._journal = Journal(config.state_dir)
         self._history = HistoryStore(config.state_dir, int(config.history.max_mb * 1e6))
         self._reporter = Reporter(self._journal, "")
@@ -99,10 +99,10 @@ class Agent:
             self._control.answer(self._answer)
         self._page.answer()
 
-    def reload(self, config_file: Path) -> None:
+    def reload(self) -> None:
         before = self.plant.config
         try:
-            config = load_config(config_file)
+            config = load_config(self._config_file)
             if config.state_dir != before.state_dir:
                 raise UserError("state_dir cannot change while the agent runs; restart it")
             connector = Connector(config.broker)
@@ -119,7 +119,7 @@ class Agent:
             self._say_goodbye()
             self.plant.disconnected()
             self._connect(config, connector)
-        log.info("Reloaded %s", config_file)
+        log.info("Reloaded %s", self._config_file)
 
     def close(self) -> None:
         self._page.close()
@@ -226,6 +226,11 @@ class Agent:
                 case "refresh":
                     self.plant.look_at = now
                     self._tick(now, wall)
+                case "reload":
+                    self.reload()
+                    if self._reload_problem:
+                        return {"error": self._reload_problem}
+                    return {"message": f"Reloaded {self._config_file}."}
                 case _:
                     done = act(self.plant.station(request.asset), request, now, wall)
                     self._hand_on(now, wall)  # it is on the disk before we say so
