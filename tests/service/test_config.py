@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from plantwatch_agent.config import load_config
@@ -17,6 +20,23 @@ def test_paths_are_beside_the_config_and_a_byte_order_mark_is_fine(tmp_path):
     assert config.state_dir == tmp_path / "state"
     assert config.asset[0].model == tmp_path / "reactor.onnx"
     assert config.broker.address == ("127.0.0.1", 1883)
+
+
+def test_a_config_loads_where_the_credentials_are_closed_as_in_a_reload(tmp_path, monkeypatch):
+    load(tmp_path, f'[broker]\nusername = "me"\npassword_file = "secret"\n{ASSET}')
+    (tmp_path / "config.toml").chmod(0o644)
+    (tmp_path / "credentials").mkdir(mode=0)
+    tmp_path.chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", "credentials")
+    user = os.geteuid()
+    os.seteuid(user or 12345)  # no folder is closed to root
+    try:
+        config = load_config(Path("config.toml"))
+    finally:
+        os.seteuid(user)
+        (tmp_path / "credentials").chmod(0o700)
+    assert config.broker.password_file == tmp_path / "secret"
 
 
 def test_the_environment_overrides_the_file(tmp_path, monkeypatch):

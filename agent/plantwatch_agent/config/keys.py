@@ -29,7 +29,8 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 def _credential(path: Path, info: ValidationInfo) -> Path:
     """systemd's `LoadCredential` puts secrets in a folder that is known only at run time."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    if folder and (Path(folder) / path).exists():
+    # The unit's reload command may have no access to it, and there Path.exists raises.
+    if folder and os.path.exists(Path(folder) / path):  # noqa: PTH110
         return Path(folder) / path
     return _beside_config(path, info)
 
